@@ -174,9 +174,12 @@ static enum status encode_piece(void *state, size_t task, int lane, struct error
     const struct encoding *encoding = state;
     const int *cut = &encoding->cuts.items[task];
     struct batch_list batches = {encoding->batches.items + cut[0], cut[1] - cut[0]};
-    TRY(encoding->encoder.encode(encoding->encoder.state, batches, encoding->first_rows[cut[0]],
-                                 lane, &encoding->pieces[task], err));
-    return buffer_status(&encoding->pieces[task], err);
+    /* Filled apart from the list, where it shares a cache line with another lane's. */
+    struct buffer piece = encoding->pieces[task];
+    enum status status = encoding->encoder.encode(encoding->encoder.state, batches,
+                                                  encoding->first_rows[cut[0]], lane, &piece, err);
+    encoding->pieces[task] = piece;
+    return status == STATUS_OK ? buffer_status(&piece, err) : status;
 }
 
 static enum status encode_portion(void *state, struct batch_list batches, struct error *err)
@@ -184,13 +187,15 @@ static enum status encode_portion(void *state, struct batch_list batches, struct
     struct encoding *encoding = state;
     const struct rows_writer *writer = encoding->writer;
     encoding->batches = batches;
-    encoding->cuts =
-        batches_cut(writer->arena, batches, text_rows_per_task(writer->result->schema));
+    int64_t start_row = encoding->done_rows;
     encoding->first_rows = NEW_ARRAY(writer->arena, int64_t, batches.count + 1);
     for (int i = 0; i < batches.count; i++) {
         encoding->first_rows[i] = encoding->done_rows;
         encoding->done_rows += (int64_t)batches.items[i].row_count;
     }
+    size_t task_rows = work_task_size(writer->work, (size_t)(encoding->done_rows - start_row),
+                                      BATCH_ROWS, text_rows_per_task(writer->result->schema));
+    encoding->cuts = batches_cut(writer->arena, batches, task_rows);
     int task_count = encoding->cuts.count - 1;
     encoding->pieces = add_pieces(writer->delivery, task_count);
     TRY(work_run(writer->work, task_count, encode_piece, encoding, err));

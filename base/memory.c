@@ -3,13 +3,15 @@
  *     | header, 64 bytes | the caller's bytes | READ_SLACK_BYTES |
  *
  * Touching fresh pages costs far more than filling them, so freed blocks wait in lists by size
- * class, four classes to each doubling, until the process has been idle for a while. Small ones
+ * class, four classes to each doubling, until the process has been idle for a while. Each core
+ * has lists of its own to take from first, since it still has those blocks in its cache. Small ones
  * wait with the thread that freed them: a short query takes dozens, of sizes that are just past
  * those which malloc serves quickly. */
 #include "base/memory.h"
 
 #include <malloc.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -26,6 +28,7 @@
 #define SPARE_SHARE 16
 #define MIN_SPARE_BYTES (12 * MIB)
 #define CLASS_COUNT (48 * 4)
+#define CORE_LISTS 8
 #define SMALL_STEP_BYTES 128
 #define SMALL_CLASS_COUNT 128
 /* Each class is larger by this share, or a power of two with a header would take the next one. */
@@ -58,11 +61,11 @@ static void *reclaim_state;
 
 static struct {
     pthread_mutex_t mutex; /* Guards the rest. */
-    struct header *lists[CLASS_COUNT];
+    struct header *lists[CLASS_COUNT][CORE_LISTS];
     size_t bytes;
     size_t peak_used_bytes; /* Of the budget, since the lists were last emptied. */
     bool wanted;            /* Whether a block was asked for since the last trim. */
-} recycled = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+} recycled = {.mutex = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP};
 
 static _Thread_local struct {
     struct header *lists[SMALL_CLASS_COUNT];
@@ -218,15 +221,32 @@ static void keep_small(struct header *header)
     kept.bytes += small_room(header->bytes);
 }
 
+static unsigned own_core(void)
+{
+    return (unsigned)sched_getcpu() % CORE_LISTS;
+}
+
+/* A list that has a block of the class, or NULL. */
+static struct header **list_with_block(int class, unsigned core)
+{
+    for (unsigned i = 0; i < CORE_LISTS; i++) {
+        struct header **list = &recycled.lists[class][(core + i) % CORE_LISTS];
+        if (*list)
+            return list;
+    }
+    return NULL;
+}
+
 /* Returns the largest recycled blocks to the system until at most keep_bytes are left. */
 static void shrink_recycled(size_t keep_bytes)
 {
     struct header *surplus = NULL;
     pthread_mutex_lock(&recycled.mutex);
-    for (int list = CLASS_COUNT - 1; list >= 0 && recycled.bytes > keep_bytes; list--) {
-        while (recycled.lists[list] && recycled.bytes > keep_bytes) {
-            struct header *header = recycled.lists[list];
-            recycled.lists[list] = header->next_recycled;
+    for (int class = CLASS_COUNT - 1; class >= 0 && recycled.bytes > keep_bytes; class --) {
+        for (struct header **list;
+             recycled.bytes > keep_bytes && (list = list_with_block(class, 0));) {
+            struct header *header = *list;
+            *list = header->next_recycled;
             recycled.bytes -= header->bytes;
             header->next_recycled = surplus;
             surplus = header;
@@ -253,17 +273,17 @@ static void limit_untrimmed(size_t bytes, size_t most_bytes)
     }
 }
 
-/* The list to take from. While memory is plentiful, a mapped block of up to twice the size is
- * better than a fresh one. */
+/* The list to take from, or NULL. While memory is plentiful, a mapped block of up to twice the size
+ * is better than a fresh one. */
 static struct header **find_recycled(size_t bytes)
 {
     int exact = class_of(bytes);
     bool may_be_larger = bytes >= MAPPED_MIN_BYTES && used_bytes + bytes < budget_bytes / 4;
-    for (int list = exact; may_be_larger && list <= MIN(exact + 4, CLASS_COUNT - 1); list++) {
-        if (recycled.lists[list])
-            return &recycled.lists[list];
-    }
-    return &recycled.lists[exact];
+    int largest = may_be_larger ? MIN(exact + 4, CLASS_COUNT - 1) : exact;
+    struct header **list = NULL;
+    for (int class = exact; !list && class <= largest; class ++)
+        list = list_with_block(class, own_core());
+    return list;
 }
 
 /* For bytes that have been charged. What the block has beyond them is charged here. */
@@ -272,7 +292,7 @@ static struct header *take_block(size_t bytes)
     if (bytes < RECYCLED_MIN_BYTES)
         return KEEPS_SMALL ? take_small(bytes) : take_from_system(bytes);
     pthread_mutex_lock(&recycled.mutex);
-    struct header **list = find_recycled(bytes), *header = *list;
+    struct header **list = find_recycled(bytes), *header = list ? *list : NULL;
     if (header) {
         *list = header->next_recycled;
         recycled.bytes -= header->bytes;
@@ -398,7 +418,7 @@ void memory_free(void *block)
         return;
     }
     pthread_mutex_lock(&recycled.mutex);
-    struct header **list = &recycled.lists[class_of(header->bytes)];
+    struct header **list = &recycled.lists[class_of(header->bytes)][own_core()];
     header->next_recycled = *list;
     *list = header;
     recycled.bytes += header->bytes;

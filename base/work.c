@@ -17,7 +17,7 @@
 #include "base/current_work.h"
 
 /* A query's runs follow each other closely, so a thread watches this long before it sleeps. */
-#define SPIN_NS 60000
+#define SPIN_NS 200000
 #define YIELD_INTERVAL_NS 250000
 #define HEAD_START_NS 1000000
 /* How long after one job's arrival more are expected. */
@@ -25,6 +25,7 @@
 #define PATIENT_SLICE_NS 20000000
 #define TRIM_INTERVAL_SECONDS 3
 #define MAX_LANES 1024
+#define TASKS_PER_LANE 4
 
 struct run {
     struct run *next;
@@ -46,6 +47,7 @@ struct pool {
     atomic_int waiting_runs; /* Their count, to read without the mutex. */
     int64_t floor_ns;        /* Where a job that was away starts, so that it is owed nothing. */
     atomic_int free_count;   /* Also read without the mutex. */
+    int watcher_count;       /* Workers that are awake and watch for a run. */
     int lane_count, thread_count;
     int free_lanes[MAX_LANES];
     pthread_t threads[MAX_LANES];
@@ -142,6 +144,23 @@ int work_lane_count(const struct work *work)
     return work->pool ? work->pool->lane_count : 1;
 }
 
+size_t work_task_size(const struct work *work, size_t count, size_t least, size_t most)
+{
+    size_t lane_count = (size_t)work_lane_count(work);
+    if (lane_count == 1)
+        return most;
+    size_t share = DIVIDE_UP(count, lane_count * TASKS_PER_LANE);
+    return MIN(MAX(DIVIDE_UP(share, least), 1) * least, most);
+}
+
+/* Gets workers to come for tasks. Waking one takes longer than many a task, and those that are
+ * watching come by themselves. */
+static void call_workers(struct pool *pool, int count)
+{
+    for (int i = pool->watcher_count; i < count; i++)
+        pthread_cond_signal(&pool->wake);
+}
+
 static void spin_pause(void)
 {
 #if defined(__x86_64__)
@@ -215,7 +234,7 @@ static void serve(struct pool *pool, const struct run *own)
         run_next_task(pool, run, lane);
     pool->free_lanes[pool->free_count++] = lane;
     if (pool->runs)
-        pthread_cond_signal(&pool->wake);
+        call_workers(pool, 1);
 }
 
 static enum status run_outside_pool(struct work *work, size_t number, task_fn *task, void *state,
@@ -259,8 +278,7 @@ enum status work_run(struct work *work, size_t task_count, task_fn *task, void *
     run.next = pool->runs;
     pool->runs = &run;
     pool->waiting_runs++;
-    for (size_t i = 1; i < MIN((size_t)pool->free_count, task_count - done); i++)
-        pthread_cond_signal(&pool->wake);
+    call_workers(pool, (int)MIN((size_t)pool->free_count, task_count - done) - 1);
     if (pool->free_count > 0)
         serve(pool, &run);
     if (!run.ended && !pool->runs) {
@@ -323,11 +341,13 @@ static void *run_worker(void *argument)
             continue;
         }
         serve(pool, NULL);
+        pool->watcher_count++;
         pthread_mutex_unlock(&pool->mutex);
         for (int64_t until = clock_steady_ns() + SPIN_NS;
              !pool->waiting_runs && clock_steady_ns() < until;)
             spin_pause();
         pthread_mutex_lock(&pool->mutex);
+        pool->watcher_count--;
     }
     pthread_mutex_unlock(&pool->mutex);
     return NULL;

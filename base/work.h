@@ -31,6 +31,10 @@ typedef enum status task_fn(void *state, size_t task, int lane, struct error *er
 
 int work_lane_count(const struct work *work);
 
+/* How many of `count` items a task should take: `most`, or a smaller multiple of `least` where that
+ * leaves each lane several tasks, so that the lanes end together. */
+size_t work_task_size(const struct work *work, size_t count, size_t least, size_t most);
+
 /* Runs tasks 0 to task_count - 1 on the pool, and returns when all that began have ended. Tasks
  * begin in order, each after a work_check. Once one returns anything but STATUS_OK no more begin,
  * and the result is the status of the lowest-numbered task that did so. The pool changes jobs only

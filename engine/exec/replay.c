@@ -4,7 +4,7 @@
 
 #include "engine/exec/execution_internal.h"
 
-#define BATCHES_PER_TASK 8
+#define MAX_TASK_BATCHES 8
 
 static void release_rows(void *rows)
 {
@@ -53,6 +53,7 @@ struct replay {
     int64_t first, end;
     const struct int_list *positions;
     struct consumer *out;
+    size_t task_batches;
 };
 
 static void pick_columns(struct arena *scratch, struct batch *batch, struct int_list positions)
@@ -66,8 +67,8 @@ static void pick_columns(struct arena *scratch, struct batch *batch, struct int_
 static enum status replay_batches(void *state, size_t task, struct lane *lane, struct error *err)
 {
     const struct replay *replay = state;
-    size_t last = MIN((task + 1) * BATCHES_PER_TASK, rows_batch_count(replay->rows));
-    for (size_t i = task * BATCHES_PER_TASK; i < last; i++) {
+    size_t last = MIN((task + 1) * replay->task_batches, rows_batch_count(replay->rows));
+    for (size_t i = task * replay->task_batches; i < last; i++) {
         int64_t start = rows_batch_start(replay->rows, i);
         int64_t first = MAX(replay->first, start);
         int64_t end = MIN(replay->end, rows_batch_start(replay->rows, i + 1));
@@ -88,9 +89,10 @@ static enum status replay_batches(void *state, size_t task, struct lane *lane, s
 enum status exec_replay(struct exec *exec, const struct rows *rows, int64_t first, int64_t end,
                         const struct int_list *positions, struct consumer *out, struct error *err)
 {
-    struct replay replay = {rows, first, end, positions, out};
-    size_t task_count = DIVIDE_UP(rows_batch_count(rows), BATCHES_PER_TASK);
-    return exec_tasks(exec, task_count, replay_batches, &replay, err);
+    size_t count = rows_batch_count(rows);
+    size_t step = work_task_size(exec->work, count, 1, MAX_TASK_BATCHES);
+    return exec_tasks(exec, DIVIDE_UP(count, step), replay_batches,
+                      &(struct replay){rows, first, end, positions, out, step}, err);
 }
 
 enum status run_shared(struct exec *exec, const struct plan *plan,

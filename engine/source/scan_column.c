@@ -2,41 +2,52 @@
  *
  * A column enters the cache the first time that a good part of it is read, or the second time that
  * any is. So a single lookup decodes only its rows, and a repeated one is served from memory. */
+#include <sched.h>
+
 #include "base/hash.h"
 #include "engine/source/scan_internal.h"
 
 #define ASPECT_ROW_COUNTS (-1)
 /* A read of fewer than one row in this many counts as a small part. */
 #define SPARSE_SHARE 8
+/* A unit's count of readers while its chunk is being taken away. */
+#define SHEDDING (-1)
 
 struct stripe {
     struct memory *account;
     size_t unit_count;
     _Atomic(struct chunk *) *chunks;
     atomic_bool *was_read;
-    pthread_mutex_t mutex; /* Guards the rest. */
-    int *readers;          /* By unit. A chunk that has none may be freed. */
-    size_t latest;         /* The unit that got a chunk last. */
+    atomic_int *readers;  /* By unit. A chunk that has none may be freed. */
+    atomic_size_t latest; /* The unit that got a chunk last. */
 };
 
 static void count_reader(struct stripe *stripe, size_t unit, int change)
 {
-    pthread_mutex_lock(&stripe->mutex);
-    stripe->readers[unit] += change;
-    pthread_mutex_unlock(&stripe->mutex);
+    atomic_int *readers = &stripe->readers[unit];
+    for (int seen = *readers;
+         seen == SHEDDING || !atomic_compare_exchange_weak(readers, &seen, seen + change);) {
+        if (seen == SHEDDING) {
+            sched_yield();
+            seen = *readers;
+        }
+    }
 }
 
 /* From the end, so that a scan of more than fits keeps the same part each time. */
 static void shed_chunks(void *object, size_t bytes)
 {
     struct stripe *stripe = object;
-    pthread_mutex_lock(&stripe->mutex);
     size_t held = stripe->account->used_bytes;
     for (size_t unit = stripe->unit_count;
-         unit-- > 0 && stripe->account->used_bytes + bytes > held;)
-        if (!stripe->readers[unit] && stripe->chunks[unit])
-            chunk_destroy(atomic_exchange(&stripe->chunks[unit], NULL));
-    pthread_mutex_unlock(&stripe->mutex);
+         unit-- > 0 && stripe->account->used_bytes + bytes > held;) {
+        if (!stripe->chunks[unit] ||
+            !atomic_compare_exchange_strong(&stripe->readers[unit], &(int){0}, SHEDDING))
+            continue;
+        struct chunk *chunk = atomic_exchange(&stripe->chunks[unit], NULL);
+        stripe->readers[unit] = 0;
+        chunk_destroy(chunk);
+    }
 }
 
 static void destroy_stripe(void *object)
@@ -55,8 +66,7 @@ static enum status create_stripe(void *state, struct cache_item *item, struct er
     stripe->chunks = arena_alloc_zeroed(item->arena, stripe->unit_count * sizeof *stripe->chunks);
     stripe->was_read = NEW_ARRAY(item->arena, atomic_bool, stripe->unit_count);
     stripe->account = item->arena->account;
-    stripe->readers = NEW_ARRAY(item->arena, int, stripe->unit_count);
-    pthread_mutex_init(&stripe->mutex, NULL);
+    stripe->readers = NEW_ARRAY(item->arena, atomic_int, stripe->unit_count);
     item->shed = shed_chunks;
     arena_defer(item->arena, destroy_stripe, stripe);
     return STATUS_OK;
@@ -295,11 +305,9 @@ static enum status cache_column(struct caching caching, struct error *err)
 {
     struct scan_lane *lane = caching.lane;
     struct column_list columns = lane->scan->request->columns;
-    struct stripe *stripe = stripe_of(lane, caching.column);
-    pthread_mutex_lock(&stripe->mutex);
+    struct stripe *stripe = lane->file->stripes[caching.column]->object;
     size_t neighbour = stripe->latest;
-    stripe->readers[neighbour]++;
-    pthread_mutex_unlock(&stripe->mutex);
+    count_reader(stripe, neighbour, 1);
     struct chunk_input input = {caching.column < columns.count ? columns.items[caching.column]->type
                                                                : NULL,
                                 lane->row_count, read_block, &caching, stripe->chunks[neighbour]};
@@ -312,9 +320,7 @@ static enum status cache_column(struct caching caching, struct error *err)
     if (status != STATUS_OK ||
         !atomic_compare_exchange_strong(&stripe->chunks[lane->unit], &other, chunk))
         chunk_destroy(chunk);
-    pthread_mutex_lock(&stripe->mutex);
     stripe->latest = lane->unit;
-    pthread_mutex_unlock(&stripe->mutex);
     return status;
 }
 

@@ -5,9 +5,7 @@
 
 /* Past this many combinations of key values, every bucket is likely to be read anyway. */
 #define MAX_BUCKET_KEYS 4096
-/* A scan is cut into this many morsels for each lane, but into none of fewer rows than this. */
-#define MORSELS_PER_LANE 16
-#define MIN_MORSEL_ROWS (8 * BATCH_ROWS)
+#define MIN_MORSEL_ROWS ((int64_t)2 * BATCH_ROWS)
 
 /* The fewest values that some filter limits a table's column to. */
 static bool values_of_column(const struct scan *scan, int position, const struct value **values,
@@ -169,29 +167,41 @@ bool scan_unit_may_match(const struct scan *scan, const struct scan_file *file, 
     return true;
 }
 
+static int64_t recorded_rows(const struct scan *scan, struct morsel morsel)
+{
+    return MAX(scan->files[morsel.file].layout->units[morsel.unit].row_count, 0);
+}
+
+/* A morsel of cached columns takes at most half a lane's share of the rows that are left. So the
+ * morsels taper off, and the lanes end together however unequal their pace. */
 void scan_split_morsels(struct scan *scan)
 {
     const struct scan_request *request = scan->request;
     const struct table *table = request->table;
-    size_t lane_count = (size_t)work_lane_count(scan->work), wanted = lane_count * MORSELS_PER_LANE;
+    int64_t lane_count = work_lane_count(scan->work), rows_left = 0;
     /* A region's scans are serial, and a filter on an index's key leaves little of a unit. */
-    if (lane_count == 1 || scan->morsel_count >= wanted || request->partition_count ||
+    if (lane_count == 1 || request->partition_count ||
         table->picker || scan_has_ends(request->ends) || (table->index && scan->steps.count))
         return;
+    for (size_t i = 0; i < scan->morsel_count; i++)
+        rows_left += recorded_rows(scan, scan->morsels[i]);
     struct LIST_OF(struct morsel) parts = {0};
     for (size_t i = 0; i < scan->morsel_count; i++) {
         struct morsel part = scan->morsels[i];
-        int64_t recorded = scan->files[part.file].layout->units[part.unit].row_count;
-        uint32_t rows = recorded > 0 && !part.more_units && scan_unit_is_cached(scan, part)
-                            ? (uint32_t)recorded
-                            : 0;
-        size_t count = MIN(DIVIDE_UP(wanted, scan->morsel_count), rows / MIN_MORSEL_ROWS);
-        uint32_t step = count > 1 ? ROUND_UP(DIVIDE_UP(rows, count), BATCH_ROWS) : rows;
-        for (; rows - part.window.first > step; part.window.first += step) {
-            part.window.end = part.window.first + step;
+        int64_t rows = recorded_rows(scan, part);
+        while (!part.more_units) {
+            int64_t step = MAX(ROUND_UP(rows_left / (2 * lane_count), BATCH_ROWS), MIN_MORSEL_ROWS);
+            if (rows < step + MIN_MORSEL_ROWS ||
+                (!part.window.first && !scan_unit_is_cached(scan, part)))
+                break;
+            part.window.end = part.window.first + (uint32_t)step;
             LIST_PUSH(scan->arena, &parts, part);
             scan->files[part.file].morsels_left++;
+            part.window.first = part.window.end;
+            rows -= step;
+            rows_left -= step;
         }
+        rows_left -= rows;
         part.window.end = 0;
         LIST_PUSH(scan->arena, &parts, part);
     }

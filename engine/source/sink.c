@@ -217,9 +217,12 @@ static enum status write_piece(void *state, size_t task, int lane, struct error 
     struct sink *sink = writing->sink;
     const int *cut = &writing->cuts.items[task];
     struct piece *piece = &writing->pieces[task];
-    piece->bytes.account = &sink->work->memory;
-    TRY(sink->format->encode(sink, lane, writing->batches.items + cut[0], cut[1] - cut[0],
-                             &piece->bytes, err));
+    /* Filled apart from the list, where it shares a cache line with another lane's. */
+    struct buffer bytes = {.account = &sink->work->memory};
+    enum status status = sink->format->encode(sink, lane, writing->batches.items + cut[0],
+                                              cut[1] - cut[0], &bytes, err);
+    piece->bytes = bytes;
+    TRY(status);
     pthread_mutex_lock(&writing->mutex);
     piece->is_ready = true;
     while (!writing->is_appending && (piece = &writing->pieces[writing->next_piece])->is_ready) {

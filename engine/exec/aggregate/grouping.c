@@ -323,10 +323,11 @@ static enum status merge_rows(const struct drain *drain, struct group_table *tab
 static size_t groups_per_task(const struct drain *drain)
 {
     struct assignments calls = drain->grouping->calls->list;
+    size_t count = drain->used[0]->table.count;
     for (int i = 0; i < calls.count; i++)
         if (calls.items[i].expr->binding->aggregate->flags & AGGREGATE_HOLISTIC)
-            return MIN(drain->used[0]->table.count / 64 + 1, TASK_GROUPS);
-    return TASK_GROUPS;
+            return MIN(count / 64 + 1, TASK_GROUPS);
+    return work_task_size(drain->grouping->exec->work, count, BATCH_ROWS, TASK_GROUPS);
 }
 
 static enum status emit_task(void *state, size_t task, struct lane *lane, struct error *err)

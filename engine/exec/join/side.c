@@ -274,8 +274,9 @@ static enum status visit_rows(void *state, size_t task, struct lane *lane, struc
 enum status side_visit(struct exec *exec, const struct side *side, size_t row_cost,
                        side_visit_fn *visit, void *state, struct error *err)
 {
-    struct visit run = {side->row_count, MAX(MIN(TASK_PAIRS / row_cost, VISITED_ROWS), 1), visit,
-                        state};
+    size_t most = MAX(MIN(TASK_PAIRS / row_cost, VISITED_ROWS), 1);
+    struct visit run = {side->row_count,
+                        work_task_size(exec->work, side->row_count, BATCH_ROWS, most), visit, state};
     return exec_tasks(exec, DIVIDE_UP(side->row_count, run.task_rows), visit_rows, &run, err);
 }
 

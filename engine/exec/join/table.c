@@ -12,7 +12,7 @@
 #define FEW_WORDS 4096
 /* Each task that lists rows reads the groups of all rows, so more of them gain little. */
 #define MAX_LISTING_TASKS 16
-#define MIN_LISTING_TASK_ROWS 65536
+#define MIN_LISTING_TASK_ROWS 16384
 
 struct construction {
     struct exec *exec;

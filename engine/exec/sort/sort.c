@@ -414,13 +414,14 @@ struct batch sorted_rows_batch(const struct sorted_rows *rows, struct arena *scr
 struct pusher {
     const struct sorted_rows *rows;
     struct consumer *out;
+    size_t task_rows;
 };
 
 static enum status push_rows(void *state, size_t task, struct lane *lane, struct error *err)
 {
     const struct pusher *pusher = state;
-    size_t end = MIN((task + 1) * TASK_ROWS, pusher->rows->count);
-    for (size_t first = task * TASK_ROWS; first < end; first += BATCH_ROWS) {
+    size_t end = MIN((task + 1) * pusher->task_rows, pusher->rows->count);
+    for (size_t first = task * pusher->task_rows; first < end; first += BATCH_ROWS) {
         struct arena_mark mark = arena_mark(lane->scratch);
         struct batch batch =
             sorted_rows_batch(pusher->rows, lane->scratch, first, MIN(end - first, BATCH_ROWS), 0);
@@ -433,8 +434,9 @@ static enum status push_rows(void *state, size_t task, struct lane *lane, struct
 enum status sorted_rows_push(struct exec *exec, const struct sorted_rows *rows,
                              struct consumer *out, struct error *err)
 {
-    return exec_tasks(exec, DIVIDE_UP(rows->count, TASK_ROWS), push_rows,
-                      &(struct pusher){rows, out}, err);
+    size_t step = work_task_size(exec->work, rows->count, BATCH_ROWS, TASK_ROWS);
+    return exec_tasks(exec, DIVIDE_UP(rows->count, step), push_rows,
+                      &(struct pusher){rows, out, step}, err);
 }
 
 enum status run_sort(struct exec *exec, const struct plan *plan, struct arena *arena,
