@@ -6,9 +6,11 @@
  * taken begins without one, so that a lookup waits out no long task. */
 #include "base/work.h"
 
+#include <limits.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <sys/queue.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -40,18 +42,28 @@ struct run {
     pthread_cond_t ended_signal;
 };
 
-struct pool {
-    pthread_mutex_t mutex; /* Guards the pool, its runs, and each work's served_ns. */
+struct worker {
+    struct pool *pool;
+    pthread_t thread;
     pthread_cond_t wake;
-    struct run *runs;        /* Those with tasks that haven't begun. */
-    atomic_int waiting_runs; /* Their count, to read without the mutex. */
-    int64_t floor_ns;        /* Where a job that was away starts, so that it is owed nothing. */
-    atomic_int free_count;   /* Also read without the mutex. */
-    int watcher_count;       /* Workers that are awake and watch for a run. */
+    bool is_asleep;  /* And so in the pool's list. */
+    bool is_steered; /* Kept off one of `cores` until it has woken. */
+    cpu_set_t cores;
+    LIST_ENTRY(worker) link;
+};
+
+struct pool {
+    pthread_mutex_t mutex; /* Guards the pool, its workers and runs, and each work's served_ns. */
+    LIST_HEAD(, worker) sleepers; /* The last to sleep is first: its caches are the warmest. */
+    struct run *runs;             /* Those with tasks that haven't begun. */
+    atomic_int waiting_runs;      /* Their count, to read without the mutex. */
+    int64_t floor_ns;      /* Where a job that was away starts, so that it is owed nothing. */
+    atomic_int free_count; /* Also read without the mutex. */
+    int watcher_count;     /* Workers that are waking, or watch for a run. */
     int lane_count, thread_count;
     int free_lanes[MAX_LANES];
-    pthread_t threads[MAX_LANES];
     bool stopping;
+    struct worker workers[];
 };
 
 /* The task that this thread is in. lane is -1 outside of one. */
@@ -153,12 +165,35 @@ size_t work_task_size(const struct work *work, size_t count, size_t least, size_
     return MIN(MAX(DIVIDE_UP(share, least), 1) * least, most);
 }
 
-/* Gets workers to come for tasks. Waking one takes longer than many a task, and those that are
- * watching come by themselves. */
-static void call_workers(struct pool *pool, int count)
+/* In a virtual machine an idle core can look taken, and the kernel then wakes a thread on the core
+ * of its waker. There it would wait until the next balancing, which is longer than many a query. */
+static void steer_to_other_core(struct worker *worker)
 {
-    for (int i = pool->watcher_count; i < count; i++)
-        pthread_cond_signal(&pool->wake);
+    if (sched_getaffinity(0, sizeof worker->cores, &worker->cores) != 0)
+        return;
+    cpu_set_t others = worker->cores;
+    CPU_CLR(sched_getcpu(), &others);
+    worker->is_steered = pthread_setaffinity_np(worker->thread, sizeof others, &others) == 0;
+}
+
+static void end_sleep(struct worker *worker)
+{
+    LIST_REMOVE(worker, link);
+    worker->is_asleep = false;
+    worker->pool->watcher_count++;
+}
+
+/* Gets workers to come for tasks, beside this thread or in its place. Waking one takes longer than
+ * many a task, and those that are watching come by themselves. */
+static void call_workers(struct pool *pool, int count, bool beside)
+{
+    for (struct worker *worker;
+         pool->watcher_count < count && (worker = LIST_FIRST(&pool->sleepers));) {
+        end_sleep(worker);
+        if (beside)
+            steer_to_other_core(worker);
+        pthread_cond_signal(&worker->wake);
+    }
 }
 
 static void spin_pause(void)
@@ -234,7 +269,7 @@ static void serve(struct pool *pool, const struct run *own)
         run_next_task(pool, run, lane);
     pool->free_lanes[pool->free_count++] = lane;
     if (pool->runs)
-        call_workers(pool, 1);
+        call_workers(pool, 1, false);
 }
 
 static enum status run_outside_pool(struct work *work, size_t number, task_fn *task, void *state,
@@ -278,7 +313,7 @@ enum status work_run(struct work *work, size_t task_count, task_fn *task, void *
     run.next = pool->runs;
     pool->runs = &run;
     pool->waiting_runs++;
-    call_workers(pool, (int)MIN((size_t)pool->free_count, task_count - done) - 1);
+    call_workers(pool, (int)MIN((size_t)pool->free_count, task_count - done) - 1, true);
     if (pool->free_count > 0)
         serve(pool, &run);
     if (!run.ended && !pool->runs) {
@@ -315,39 +350,56 @@ void work_yield(struct work *work)
     current.charged_until_ns = clock_steady_ns();
 }
 
-static void wait_for_tasks(struct pool *pool, bool trims)
+/* The mutex is held before and after. The first worker wakes now and then to trim memory. */
+static void sleep_until_called(struct worker *worker)
 {
-    struct timespec until;
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    until.tv_sec += TRIM_INTERVAL_SECONDS;
-    if (!trims) {
-        pthread_cond_wait(&pool->wake, &pool->mutex);
-    } else if (pthread_cond_timedwait(&pool->wake, &pool->mutex, &until) != 0) {
-        pthread_mutex_unlock(&pool->mutex);
-        memory_trim();
-        pthread_mutex_lock(&pool->mutex);
+    struct pool *pool = worker->pool;
+    pool->watcher_count--;
+    worker->is_asleep = true;
+    LIST_INSERT_HEAD(&pool->sleepers, worker, link);
+    while (worker->is_asleep) {
+        struct timespec until;
+        clock_gettime(CLOCK_MONOTONIC, &until);
+        until.tv_sec += TRIM_INTERVAL_SECONDS;
+        if (worker != pool->workers) {
+            pthread_cond_wait(&worker->wake, &pool->mutex);
+        } else if (pthread_cond_clockwait(&worker->wake, &pool->mutex, CLOCK_MONOTONIC, &until)) {
+            pthread_mutex_unlock(&pool->mutex);
+            memory_trim();
+            pthread_mutex_lock(&pool->mutex);
+        }
     }
+}
+
+static void watch_for_run(struct worker *worker)
+{
+    struct pool *pool = worker->pool;
+    pthread_mutex_unlock(&pool->mutex);
+    if (worker->is_steered)
+        sched_setaffinity(0, sizeof worker->cores, &worker->cores);
+    worker->is_steered = false;
+    for (int64_t until = clock_steady_ns() + SPIN_NS;
+         !pool->waiting_runs && clock_steady_ns() < until;)
+        spin_pause();
+    pthread_mutex_lock(&pool->mutex);
 }
 
 static void *run_worker(void *argument)
 {
-    struct pool *pool = argument;
+    struct worker *worker = argument;
+    struct pool *pool = worker->pool;
     set_patient(true);
     pthread_mutex_lock(&pool->mutex);
-    bool trims = pthread_equal(pthread_self(), pool->threads[0]);
+    pool->watcher_count++;
     while (!pool->stopping) {
-        if (!pool->runs || pool->free_count == 0) {
-            wait_for_tasks(pool, trims);
-            continue;
+        if (pool->runs && pool->free_count > 0) {
+            pool->watcher_count--;
+            serve(pool, NULL);
+            pool->watcher_count++;
+        } else {
+            sleep_until_called(worker);
         }
-        serve(pool, NULL);
-        pool->watcher_count++;
-        pthread_mutex_unlock(&pool->mutex);
-        for (int64_t until = clock_steady_ns() + SPIN_NS;
-             !pool->waiting_runs && clock_steady_ns() < until;)
-            spin_pause();
-        pthread_mutex_lock(&pool->mutex);
-        pool->watcher_count--;
+        watch_for_run(worker);
     }
     pthread_mutex_unlock(&pool->mutex);
     return NULL;
@@ -358,13 +410,10 @@ enum status pool_create(int thread_count, struct pool **pool_out, struct error *
     if (thread_count < 1 || thread_count > MAX_LANES)
         return error_set(err, STATUS_INVALID_OPTION, NULL, "the thread count must be from 1 to %d",
                          MAX_LANES);
-    struct pool *pool = memory_alloc_zeroed(NULL, sizeof *pool, err);
+    struct pool *pool =
+        memory_alloc_zeroed(NULL, sizeof *pool + (size_t)thread_count * sizeof(struct worker), err);
     if (!pool)
         return STATUS_OUT_OF_MEMORY;
-    pthread_condattr_t steady;
-    pthread_condattr_init(&steady);
-    pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
-    pthread_cond_init(&pool->wake, &steady);
     pthread_mutexattr_t spinning;
     pthread_mutexattr_init(&spinning);
     pthread_mutexattr_settype(&spinning, PTHREAD_MUTEX_ADAPTIVE_NP);
@@ -377,9 +426,12 @@ enum status pool_create(int thread_count, struct pool **pool_out, struct error *
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, WORK_STACK_BYTES);
     pthread_mutex_lock(&pool->mutex);
-    while (pool->thread_count < thread_count &&
-           pthread_create(&pool->threads[pool->thread_count], &attributes, run_worker, pool) == 0)
-        pool->thread_count++;
+    for (; pool->thread_count < thread_count; pool->thread_count++) {
+        struct worker *worker = &pool->workers[pool->thread_count];
+        *worker = (struct worker){pool, .wake = PTHREAD_COND_INITIALIZER};
+        if (pthread_create(&worker->thread, &attributes, run_worker, worker) != 0)
+            break;
+    }
     pthread_mutex_unlock(&pool->mutex);
     pthread_attr_destroy(&attributes);
     if (pool->thread_count < thread_count) {
@@ -397,11 +449,12 @@ void pool_destroy(struct pool *pool)
         return;
     pthread_mutex_lock(&pool->mutex);
     pool->stopping = true;
-    pthread_cond_broadcast(&pool->wake);
+    call_workers(pool, INT_MAX, false);
     pthread_mutex_unlock(&pool->mutex);
-    for (int i = 0; i < pool->thread_count; i++)
-        pthread_join(pool->threads[i], NULL);
-    pthread_cond_destroy(&pool->wake);
+    for (int i = 0; i < pool->thread_count; i++) {
+        pthread_join(pool->workers[i].thread, NULL);
+        pthread_cond_destroy(&pool->workers[i].wake);
+    }
     pthread_mutex_destroy(&pool->mutex);
     memory_free(pool);
 }
