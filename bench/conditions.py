@@ -56,16 +56,16 @@ def time_suite(folder: Path, *flags: object) -> list[float]:
 
 
 def time_in_turns(
-    usual: Server, *flags: object, preload: str | None = None
+    usual: Server, *flags: object, preload: str | None = None, folder: Path = SOURCE
 ) -> tuple[list[float], list[float]]:
     """The times of a variant of the service, and those of the usual one at the same moments."""
-    with open_server(SOURCE, *flags) as variant:
+    with open_server(folder, *flags) as variant:
         if preload:
             variant.env = {"LD_PRELOAD": preload}
             variant.restart()
         pairs = [
             interleaved_seconds([partial(send, server, sql) for server in (variant, usual)])
-            for sql in read_queries(SOURCE).values()
+            for sql in read_queries(folder).values()
         ]
     return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
 
@@ -102,9 +102,13 @@ def compare_peaks(folder: Path) -> None:
         print_row(folder.name, ours // 10**6, pool.apply(peer_peak_bytes, [folder]) // 10**6)
 
 
+def compare_threads(label: str, folder: Path, flags: tuple[object, ...]) -> None:
+    with open_server(folder, *flags) as usual:
+        one, several = time_in_turns(usual, *flags, "--threads", 1, folder=folder)
+    print_ratios(f"{THREADS} threads against one, {label}", several, one)
+
+
 def compare_variants(cache: str, flags: tuple[object, ...], usual: Server) -> None:
-    one, several = time_in_turns(usual, *flags, "--threads", 1)
-    print_ratios(f"{THREADS} threads against one, {cache}", several, one)
     present = ["", *Path("/proc/cpuinfo").read_text().split()]
     *lower, best = (isa for isa, (_, flag) in INSTRUCTION_SETS.items() if flag in present)
     for isa in lower:
@@ -119,6 +123,8 @@ def compare_variants(cache: str, flags: tuple[object, ...], usual: Server) -> No
 def run() -> None:
     print_heading("TPC-H, scale 1, other conditions", ("case", "geometric mean", "worst query"))
     for cache, flags in CACHES.items():
+        compare_threads(cache, SOURCE, flags)
+        compare_threads(f"TPC-DS, {cache}", DATA / "tpcds-1", flags)
         with open_server(SOURCE, *flags) as usual:
             compare_variants(cache, flags, usual)
     compare_writer("pyarrow's files (zstd)", generated("tpch_pyarrow", write_with_pyarrow))

@@ -1,10 +1,12 @@
 """Times lakedex over HTTP beside DuckDB in this process, on the same threads."""
 
+import json
 import os
 import statistics
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
+from http.client import HTTPResponse
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +15,14 @@ import duckdb
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from answers import difference, tolerances_of  # noqa: E402
-from lakedex import DATA, Problem, Server  # noqa: E402
+from lakedex import DATA, Problem, Reply, Server  # noqa: E402
 
 THREADS = len(os.sched_getaffinity(0))
 RUNS = int(os.environ.get("RUNS", 5))
 MIN_TIMED_SECONDS, MAX_RUNS = 0.06, 25
 CLOSE_RATIO, CLOSE_TIMED_SECONDS, CLOSE_RUN_FACTOR = 1.3, 0.1, 12
 FOLDER: Path = DATA / "bench"
+SCRAP = bytearray(1 << 18)
 Rows = list[Any]
 
 
@@ -85,11 +88,20 @@ def interleaved_seconds(actions: Sequence[Callable[[], object]], warm_ups: int =
     return [statistics.median(each) for each in times]
 
 
+def drain(response: HTTPResponse) -> None:
+    """Reads to the last byte and keeps none: Python would spend as long on fresh pages for a long
+    reply as the service does on making it."""
+    while response.readinto(SCRAP):
+        pass
+
+
 def send(server: Server, sql: str, form: str = "json", **fields: object) -> None:
-    """Reads the reply to its last byte."""
-    reply = server.request("POST", f"/v1/queries?format={form}", dict(fields, sql=sql))
-    if reply.status >= 300:
-        raise Problem(reply)
+    body = json.dumps(dict(fields, sql=sql)).encode()
+    server.connection.request("POST", f"/v1/queries?format={form}", body)
+    response = server.connection.getresponse()
+    if response.status >= 300:
+        raise Problem(Reply(response))
+    drain(response)
 
 
 def time_query(server: Server, sql: str, **fields: Any) -> float:

@@ -18,6 +18,7 @@ from harness import (
     Server,
     check_answer,
     connect,
+    drain,
     median_seconds,
     print_comparison,
     print_heading,
@@ -74,12 +75,10 @@ def run_wrk(server: Server, requests: str, connections: int) -> Load:
 
 
 def post(server: Server, path: str, body: object) -> None:
-    """From any thread. Reads the reply to its last byte, and keeps none of it."""
+    """From any thread."""
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with opener.open(server.url + path, json.dumps(body).encode()) as reply:
-        block = bytearray(1 << 20)
-        while reply.readinto(block):
-            pass
+        drain(reply)
 
 
 def build_index(server: Server, name: str, key: str = "l_partkey") -> None:
