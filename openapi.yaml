@@ -948,7 +948,8 @@ components:
       properties:
         time_zone:
           type: string
-          description: Delta Lake. The zone of `timestamp` partition values that name none.
+          description: >-
+            The zone of times that name none: in CSV and JSON, and in Delta Lake's partition values.
         on_error:
           type: string
           enum: [fail, "null", skip]

@@ -33,14 +33,17 @@ static json_t *logged_reading_json(struct arena *arena, const struct table *tabl
 }
 
 /* Everything in a dataset's definition that decides what rows a file gives, and where text is cut
- * into units. */
+ * into units. Indexes are built in UTC sessions, so to name that zone changes nothing. */
 static json_t *listed_reading_json(struct arena *arena, const struct index_source *source)
 {
     const json_t *definition = source->dataset->definition;
+    json_t *options = json_copy(field_get(definition, "options"));
+    if (!source->table->reading.time_zone || source->table->is_in_session_zone)
+        json_object_del(options, "time_zone");
     return json_pack(
-        "{sO sO so sO* so*}", "format", field_get(definition, "format"), "options",
-        field_get(definition, "options"), "schema", schema_to_json(arena, source->table->schema),
-        "partition_columns", field_get(definition, "partition_columns"), "unit_bytes",
+        "{sO so so sO* so*}", "format", field_get(definition, "format"), "options", options,
+        "schema", schema_to_json(arena, source->table->schema), "partition_columns",
+        field_get(definition, "partition_columns"), "unit_bytes",
         source->table->reading.format->vouch ? json_integer((json_int_t)text_unit_bytes) : NULL);
 }
 
@@ -185,16 +188,18 @@ static enum status parse_content(void *state, struct cache_item *item, struct er
     return reading_prepare(arena, &table->reading, &table->reading_hash, err);
 }
 
-/* The cache holds both objects, so their addresses tell the version. */
+/* The cache holds both objects, so their addresses tell the version. Only a log changes the
+ * reading besides, and sessions in all zones must share what is known of damage. */
 enum status index_content_find(struct planning *planning, const struct index *index,
                                const struct index_content **content, struct error *err)
 {
+    const struct table *table = index->source.table;
     struct cache_key key = {
         index->entry->name,
-        ASPECT_CONTENT + index->source.table->reading_hash,
+        ASPECT_CONTENT + (table->snapshot ? table->reading_hash : 0),
         {(uintptr_t)index->entry->content, (uintptr_t)index->source.dataset->definition}};
     struct cache_item *item;
-    TRY(cache_get(index->source.table->cache, SHELF_METADATA, &key, parse_content,
+    TRY(cache_get(table->cache, SHELF_METADATA, &key, parse_content,
                   &(struct content_request){planning, index}, &item, err));
     arena_defer(planning->arena, cache_release, item);
     *content = item->object;

@@ -1,7 +1,9 @@
 /* engine/index/index.c: an opened index: its drift from its dataset, and whether it can serve. */
 #include "base/fields.h"
 #include "base/text.h"
-#include "engine/index/kind.h"
+#include "engine/expr/sets.h"
+#include "engine/index/columns.h"
+#include "engine/source/table.h"
 #include "engine/source/table_remote.h"
 
 static bool is_same_version(const struct file_stat *indexed, const struct file_stat *now)
@@ -160,6 +162,23 @@ const struct table *table_with_files(struct arena *arena, const struct table *ta
     return table_create(arena, &other);
 }
 
+static bool is_of_other_zone(struct planning *planning, const struct index *index)
+{
+    const struct table *dataset = index->source.table;
+    struct stored_columns stored;
+    struct error ignored;
+    if (!dataset->is_in_session_zone)
+        return false;
+    if (stored_columns_resolve(planning, index->entry->definition, dataset->schema, &stored,
+                               &ignored))
+        return true;
+    struct column_list used = exprs_columns(planning->arena, stored.exprs);
+    for (int i = 0; i < used.count; i++)
+        if (type_has_instants(used.items[i]->type))
+            return true;
+    return false;
+}
+
 enum status index_offer(struct planning *planning, const struct index *index,
                         const struct plan *scan, struct index_offer *offer, struct error *err)
 {
@@ -178,6 +197,10 @@ enum status index_offer(struct planning *planning, const struct index *index,
         offer->detail =
             "The dataset's format, options or schema have changed since it was built, or an "
             "earlier version computed its values. Refresh it.";
+    } else if (is_of_other_zone(planning, index)) {
+        offer->code = "OTHER_TIME_ZONE";
+        offer->detail = "It takes times that name no zone as UTC, and this query takes them in its "
+                        "own zone. With the dataset's option \"time_zone\", it serves every zone.";
     } else if (index_problem(index, false)) {
         offer->code = "INDEX_DAMAGED";
         offer->detail = arena_printf(planning->arena, "Refresh it, which builds it anew: %s.",

@@ -2,6 +2,7 @@
 #include "base/fields.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "engine/function/calendar.h"
 #include "engine/plan/make.h"
 #include "engine/query/engine_internal.h"
 #include "engine/source/partition.h"
@@ -106,9 +107,24 @@ enum status dataset_list(const struct engine_job *job, const json_t *path, const
     return STATUS_OK;
 }
 
+enum status dataset_time_zone(const json_t *options, const struct time_zone **zone,
+                              struct error *err)
+{
+    const char *name = field_text(options, "time_zone");
+    if (name && time_zone_find(name, zone, err) != STATUS_OK)
+        return err->code = STATUS_INVALID_OPTION;
+    return STATUS_OK;
+}
+
+struct template_request {
+    const json_t *definition;
+    const struct time_zone *session_zone;
+};
+
 static enum status parse_definition(void *state, struct cache_item *item, struct error *err)
 {
-    const json_t *definition = state;
+    const struct template_request *request = state;
+    const json_t *definition = request->definition;
     struct arena *arena = item->arena;
     arena_defer(arena, json_release, json_share(definition));
     struct table *table = item->object = NEW(arena, struct table);
@@ -117,18 +133,24 @@ static enum status parse_definition(void *state, struct cache_item *item, struct
     table->reading =
         (struct reading){.format = format_find(field_text(definition, "format")),
                          .schema = {table->schema.items, table->schema.count - partition_count},
-                         .options = field_get(definition, "options")};
+                         .options = field_get(definition, "options"),
+                         .time_zone = request->session_zone};
+    table->is_in_session_zone = request->session_zone != NULL;
+    TRY(dataset_time_zone(table->reading.options, &table->reading.time_zone, err));
     return reading_prepare(arena, &table->reading, &table->reading_hash, err);
 }
 
 /* A table with no files. The cache holds the definition, so its address tells its version. */
 static enum status find_template(const struct engine_job *job, const struct dataset_entry *dataset,
-                                 struct arena *arena, struct table *table, struct error *err)
+                                 const struct time_zone *session_zone, struct arena *arena,
+                                 struct table *table, struct error *err)
 {
-    struct cache_key key = {dataset->name, ASPECT_DEFINITION, {(uintptr_t)dataset->definition}};
+    struct cache_key key = {dataset->name,
+                            ASPECT_DEFINITION,
+                            {(uintptr_t)dataset->definition, (uintptr_t)session_zone}};
     struct cache_item *item;
     TRY(cache_get(job->engine->cache, SHELF_METADATA, &key, parse_definition,
-                  (void *)dataset->definition, &item, err));
+                  &(struct template_request){dataset->definition, session_zone}, &item, err));
     arena_defer(arena, cache_release, item);
     *table = *(const struct table *)item->object;
     table->schema.room = NULL;
@@ -140,21 +162,37 @@ enum status dataset_schema(const struct engine_job *job, const struct dataset_en
 {
     struct table template;
     const struct table *table = &template;
-    TRY(dataset_is_logged(dataset) ? dataset_open(job, dataset, arena, &table, err)
-                                   : find_template(job, dataset, arena, &template, err));
+    TRY(dataset_is_logged(dataset) ? dataset_open(job, dataset, NULL, arena, &table, err)
+                                   : find_template(job, dataset, NULL, arena, &template, err));
     *schema = table->schema;
     return STATUS_OK;
 }
 
+/* Text and the names of folders may give a time with no zone. A columnar file never does. */
+static bool follows_session_zone(const struct table *template)
+{
+    const struct reading *reading = &template->reading;
+    if (field_get(reading->options, "time_zone"))
+        return false;
+    for (int i = reading->format->columnar ? reading->schema.count : 0; i < template->schema.count;
+         i++)
+        if (type_has_instants(template->schema.items[i].type))
+            return true;
+    return false;
+}
+
 enum status dataset_open(const struct engine_job *job, const struct dataset_entry *dataset,
-                         struct arena *arena, const struct table **table_out, struct error *err)
+                         const struct time_zone *session_zone, struct arena *arena,
+                         const struct table **table_out, struct error *err)
 {
     if (dataset_is_logged(dataset))
-        return logged_open(job, dataset, (struct log_point){POINT_NEWEST}, 0, arena, table_out,
-                           err);
+        return logged_open(job, dataset, (struct log_point){POINT_NEWEST}, 0, session_zone, arena,
+                           table_out, err);
     struct table table;
     struct file_list listed;
-    TRY(find_template(job, dataset, arena, &table, err));
+    TRY(find_template(job, dataset, NULL, arena, &table, err));
+    if (session_zone && follows_session_zone(&table))
+        TRY(find_template(job, dataset, session_zone, arena, &table, err));
     if (dataset_list(job, field_get(dataset->definition, "path"), dataset->files, arena, &listed,
                      err))
         return error_prefix(err, "dataset \"%s\"", dataset->name);
@@ -164,8 +202,8 @@ enum status dataset_open(const struct engine_job *job, const struct dataset_entr
         files[i] = (struct table_file){.stat = listed.items[i], .id = i};
         if (table.schema.count > inside_count)
             TRY(partition_values(arena, &listed.items[i], table.schema.items + inside_count,
-                                 table.schema.count - inside_count, &files[i].partition_values,
-                                 err));
+                                 table.schema.count - inside_count, table.reading.time_zone,
+                                 &files[i].partition_values, err));
     }
     table.dataset = dataset->name;
     table.files = files;
@@ -233,7 +271,7 @@ enum status engine_verify_dataset(const struct engine_job *job, const struct dat
     struct value_watch watch = {{watch_for_values}};
     struct query *query = query_create(job);
     const struct table *table = NULL;
-    enum status status = dataset_open(job, dataset, query->arena, &table, err);
+    enum status status = dataset_open(job, dataset, NULL, query->arena, &table, err);
     if (status == STATUS_OK) {
         struct plan scan = scan_of_table(&query->planning, table);
         query->physical.plan = plan_create(query->arena, &scan);

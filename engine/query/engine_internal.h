@@ -45,9 +45,14 @@ struct query {
     struct scan_totals totals;
 };
 
-/* dataset.c. Lists the dataset's files now. The table lasts as long as the arena. */
+/* dataset.c. Lists the dataset's files now. The table lasts as long as the arena. Times that
+ * name no zone are in the dataset's, or else in the session's. */
 enum status dataset_open(const struct engine_job *job, const struct dataset_entry *dataset,
-                         struct arena *arena, const struct table **table, struct error *err);
+                         const struct time_zone *session_zone, struct arena *arena,
+                         const struct table **table, struct error *err);
+/* The zone that a dataset's options name. It leaves *zone alone if they name none. */
+enum status dataset_time_zone(const json_t *options, const struct time_zone **zone,
+                              struct error *err);
 bool dataset_is_remote(const struct dataset_entry *dataset);
 /* The schema alone, which needs no listing. */
 enum status dataset_schema(const struct engine_job *job, const struct dataset_entry *dataset,
@@ -60,11 +65,8 @@ enum status dataset_list(const struct engine_job *job, const json_t *path, const
 bool dataset_is_logged(const struct dataset_entry *dataset);
 /* as_of is for struct table. It fails for a dataset that has no log. */
 enum status logged_open(const struct engine_job *job, const struct dataset_entry *dataset,
-                        struct log_point point, int as_of, struct arena *arena,
-                        const struct table **table, struct error *err);
-/* Fails if the table's values are in doubt for a session in that zone. It takes any table. */
-enum status logged_check_zone(const struct table *table, const struct time_zone *session_zone,
-                              struct error *err);
+                        struct log_point point, int as_of, const struct time_zone *session_zone,
+                        struct arena *arena, const struct table **table, struct error *err);
 enum status logged_measure(const struct engine_job *job, const struct dataset_entry *dataset,
                            json_t **measures, struct error *err);
 /* Completes a definition that has only its path, if that is such a table. */

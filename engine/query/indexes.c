@@ -93,7 +93,7 @@ static enum status open_index(struct query *query, const struct index_entry *ent
     source.root = job->engine->options->index_root;
     if (!source.dataset)
         return dataset_not_found(job->snapshot, entry->dataset, STATUS_NOT_FOUND, err);
-    TRY(dataset_open(job, source.dataset, query->arena, &source.table, err));
+    TRY(dataset_open(job, source.dataset, NULL, query->arena, &source.table, err));
     return index_open(&query->planning, entry, &source, index, err);
 }
 

@@ -174,6 +174,8 @@ static enum status run_format(const struct registration *registration, const str
     const json_t *options = field_get(registration->request, "options");
     inference->options = options ? json_deep_copy(options) : json_object();
     arena_defer(registration->arena, json_release, inference->options);
+    const struct time_zone *zone;
+    TRY(dataset_time_zone(options, &zone, err));
     inference->schema = declared;
     inference->notes = NULL;
     TRY(format->infer(inference, err));
@@ -195,7 +197,8 @@ static bool folders_give(struct arena *arena, struct file_list files, const stru
         const struct value *values;
         struct error ignored;
         gives = fields_find(named.items, named.count, column->name) >= 0 &&
-                partition_values(arena, &files.items[i], column, 1, &values, &ignored) == STATUS_OK;
+                partition_values(arena, &files.items[i], column, 1, NULL, &values, &ignored) ==
+                    STATUS_OK;
         arena_rewind(arena, mark);
     }
     return gives;
@@ -252,7 +255,7 @@ static enum status infer_columns(const struct registration *registration,
     for (int i = 0; partitions->count > 0 && i < inference->files.count; i++) {
         const struct value *values;
         TRY(partition_values(arena, &inference->files.items[i], partitions->items,
-                             partitions->count, &values, err));
+                             partitions->count, NULL, &values, err));
     }
     return STATUS_OK;
 }

@@ -38,9 +38,7 @@ static enum status read_options(const json_t *options, const struct log_format *
                          "To read an earlier version, use VERSION AS OF in a query or a view.",
                          "%s table takes no options%s", format->title,
                          format->takes_time_zone ? " but the name of a \"time_zone\"" : "");
-    if (zone && time_zone_find(zone, &request->time_zone, err) != STATUS_OK)
-        return err->code = STATUS_INVALID_OPTION;
-    return STATUS_OK;
+    return dataset_time_zone(options, &request->time_zone, err);
 }
 
 static enum status open_snapshot(const struct engine_job *job, const struct dataset_entry *dataset,
@@ -59,9 +57,24 @@ static enum status open_snapshot(const struct engine_job *job, const struct data
     return status == STATUS_OK ? status : error_prefix(err, "dataset \"%s\"", dataset->name);
 }
 
+/* Spark takes such times to be in the session's zone, and other readers take them as UTC. */
+static enum status check_zone(const struct table *table, const struct time_zone *session_zone,
+                              struct error *err)
+{
+    if (!session_zone || !table->snapshot->zoneless_column)
+        return STATUS_OK;
+    return error_set(err, STATUS_INVALID_OPTION,
+                     "PUT the dataset again with the zone that it was written in, as in "
+                     "\"options\": {\"time_zone\": \"UTC\"}.",
+                     "dataset \"%s\": cannot tell whether the times of partition column \"%s\" are "
+                     "in UTC or in %s, since its log names no zone",
+                     table->dataset, table->snapshot->zoneless_column,
+                     time_zone_name(session_zone));
+}
+
 enum status logged_open(const struct engine_job *job, const struct dataset_entry *dataset,
-                        struct log_point point, int as_of, struct arena *arena,
-                        const struct table **table_out, struct error *err)
+                        struct log_point point, int as_of, const struct time_zone *session_zone,
+                        struct arena *arena, const struct table **table_out, struct error *err)
 {
     const struct log_snapshot *snapshot;
     if (!dataset_is_logged(dataset))
@@ -74,22 +87,7 @@ enum status logged_open(const struct engine_job *job, const struct dataset_entry
     table.as_of = as_of;
     table.statistics = as_of ? NULL : dataset->statistics;
     *table_out = table_create(arena, &table);
-    return STATUS_OK;
-}
-
-/* Spark takes such times to be in the session's zone, and other readers take them as UTC. */
-enum status logged_check_zone(const struct table *table, const struct time_zone *session_zone,
-                              struct error *err)
-{
-    if (!session_zone || !table->snapshot || !table->snapshot->zoneless_column)
-        return STATUS_OK;
-    return error_set(err, STATUS_INVALID_OPTION,
-                     "PUT the dataset again with the zone that it was written in, as in "
-                     "\"options\": {\"time_zone\": \"UTC\"}.",
-                     "dataset \"%s\": cannot tell whether the times of partition column \"%s\" are "
-                     "in UTC or in %s, since its log names no zone",
-                     table->dataset, table->snapshot->zoneless_column,
-                     time_zone_name(session_zone));
+    return check_zone(&table, session_zone, err);
 }
 
 static void describe_columns(struct arena *arena, const struct log_snapshot *snapshot, json_t *into)

@@ -90,10 +90,11 @@ static enum status find_relation(void *state, const char *name, struct log_point
     if (point.kind == POINT_NEWEST && dataset_is_remote(dataset))
         TRY(query_open_remote(query, dataset, &relation->table, err));
     else if (point.kind == POINT_NEWEST)
-        TRY(dataset_open(query->job, dataset, query->arena, &relation->table, err));
+        TRY(dataset_open(query->job, dataset, query->session.time_zone, query->arena,
+                         &relation->table, err));
     else
-        TRY(logged_open(query->job, dataset, point, query->datasets.count + 1, query->arena,
-                        &relation->table, err));
+        TRY(logged_open(query->job, dataset, point, query->datasets.count + 1,
+                        query->session.time_zone, query->arena, &relation->table, err));
     LIST_PUSH(query->arena, &query->datasets,
               (struct opened_dataset){dataset, relation->table, point});
     return STATUS_OK;
@@ -105,10 +106,7 @@ enum status query_analyze(struct query *query, struct error *err)
     if (!query->statement.query)
         return error_set(err, STATUS_INVALID_QUERY, NULL, "the statement holds no query");
     TRY(request_read_parameters(query, &input.parameters, err));
-    TRY(analyze_query(&query->planning, &input, query->statement.query, &query->analyzed, err));
-    for (int i = 0; i < query->datasets.count; i++)
-        TRY(logged_check_zone(query->datasets.items[i].table, query->session.time_zone, err));
-    return STATUS_OK;
+    return analyze_query(&query->planning, &input, query->statement.query, &query->analyzed, err);
 }
 
 enum status query_spark_job(struct query *query, struct spark_job *job, struct error *err)

@@ -56,7 +56,7 @@ static void add_named(struct query *query, struct name_list names, struct map *s
 }
 
 struct opening_round {
-    const struct engine_job *job;
+    const struct query *query;
     struct early_opening *openings;
 };
 
@@ -65,7 +65,8 @@ static enum status open_early(void *state, size_t task, int lane, struct error *
     (void)lane, (void)err;
     const struct opening_round *round = state;
     struct early_opening *opening = &round->openings[task];
-    dataset_open(round->job, opening->dataset, opening->arena, &opening->table, &opening->err);
+    dataset_open(round->query->job, opening->dataset, round->query->session.time_zone,
+                 opening->arena, &opening->table, &opening->err);
     return STATUS_OK;
 }
 
@@ -77,7 +78,7 @@ enum status query_open_remote(struct query *query, const struct dataset_entry *d
         add_opening(query, dataset);
         if (first == 0)
             add_named(query, query->statement.tables, &(struct map){.arena = query->arena}, 0);
-        struct opening_round round = {query->job, query->early_openings.items + first};
+        struct opening_round round = {query, query->early_openings.items + first};
         TRY(remote_run(query->job->work, (size_t)(query->early_openings.count - first),
                        DATASETS_AT_ONCE, open_early, &round, err));
     }

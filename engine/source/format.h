@@ -15,6 +15,8 @@
 #include "engine/storage/remote.h"
 #include "engine/vector/zone.h"
 
+struct time_zone;
+
 /* The most columns in a dataset. */
 #define SOURCE_MAX_COLUMNS 20000
 
@@ -42,6 +44,8 @@ struct reading {
     const void *settings;  /* What prepare made of those. */
     /* One for each column, in a table with a log. Otherwise NULL, and columns go by name. */
     const struct field_mapping *mappings;
+    /* That of the times which name none, in the files or in their folders. NULL is UTC. */
+    const struct time_zone *time_zone;
 };
 
 /* One registration. Everything that infer makes is in the arena. */

@@ -85,7 +85,7 @@ struct schema partitions_infer(struct arena *arena, struct file_list files)
 
 /* A cast would round a number or cut a time off a date, where a folder's value must fit whole. */
 static bool read_exactly(struct arena *arena, const char *text, const struct type *type,
-                         struct value *out)
+                         const struct time_zone *time_zone, struct value *out)
 {
     int128_t unscaled;
     bool exact = true;
@@ -94,12 +94,14 @@ static bool read_exactly(struct arena *arena, const char *text, const struct typ
     struct value written = value_text(text);
     struct error ignored;
     return exact && (type->id != TYPE_DATE || !strpbrk(text, " T")) &&
-           cast_value(arena, &(struct session){0}, &written, type, out, &ignored) == STATUS_OK;
+           cast_value(arena, &(struct session){.time_zone = time_zone}, &written, type, out,
+                      &ignored) == STATUS_OK;
 }
 
 enum status partition_values(struct arena *arena, const struct file_stat *file,
                              const struct field *columns, int column_count,
-                             const struct value **values_out, struct error *err)
+                             const struct time_zone *time_zone, const struct value **values_out,
+                             struct error *err)
 {
     struct value *values = RAW_ARRAY(arena, struct value, column_count);
     *values_out = values;
@@ -108,7 +110,7 @@ enum status partition_values(struct arena *arena, const struct file_stat *file,
     const char *path = file->path + file->relative_at, *key, *text;
     while (next_pair(arena, &path, &key, &text)) {
         int at = fields_find(columns, column_count, key);
-        if (at < 0 || !text || read_exactly(arena, text, columns[at].type, &values[at]))
+        if (at < 0 || !text || read_exactly(arena, text, columns[at].type, time_zone, &values[at]))
             continue;
         error_set(err, STATUS_BAD_VALUE, "PUT the dataset again to infer its schema anew.",
                   "could not read file \"%s\": its folder's value \"%s\" for column \"%s\" is not "

@@ -10,7 +10,8 @@
 struct schema partitions_infer(struct arena *arena, struct file_list files);
 
 /* A file's value for each column; NULL where its path has no such key. Fails with STATUS_BAD_VALUE
- * if one doesn't fit its type. */
+ * if one doesn't fit its type. A time that names no zone is in time_zone. */
 enum status partition_values(struct arena *arena, const struct file_stat *file,
                              const struct field *columns, int column_count,
-                             const struct value **values, struct error *err);
+                             const struct time_zone *time_zone, const struct value **values,
+                             struct error *err);

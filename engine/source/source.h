@@ -51,6 +51,8 @@ struct table {
     struct schema schema;
     struct reading reading;
     uint64_t reading_hash; /* Differs between any two readings that could differ in rows. */
+    /* Its TIMESTAMP values may differ from those that a UTC session reads, and indexes hold. */
+    bool is_in_session_zone;
     const struct table_file *files;
     size_t file_count;
     const struct log_snapshot *snapshot; /* If the files come from a log. */

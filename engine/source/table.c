@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
+#include "engine/function/calendar.h"
 #include "engine/source/log/snapshot.h"
 #include "engine/source/table_internal.h"
 #include "engine/source/table_remote.h"
@@ -41,11 +42,21 @@ enum status reading_prepare(struct arena *arena, struct reading *reading, uint64
     char *options = json_dumps(reading->options, JSON_COMPACT | JSON_SORT_KEYS);
     *hash = hash_text(hash_text(0, reading->format->name), options ? options : "{}");
     free(options);
+    if (reading->time_zone)
+        *hash = hash_text(*hash, time_zone_name(reading->time_zone));
     for (int i = 0; i < reading->schema.count; i++) {
         const struct field *field = &reading->schema.items[i];
         *hash = hash_text(hash_text(*hash, field->name), type_name(arena, field->type));
     }
     return reading->format->prepare ? reading->format->prepare(arena, reading, err) : STATUS_OK;
+}
+
+bool type_has_instants(const struct type *type)
+{
+    for (int i = 0; i < type->field_count; i++)
+        if (type_has_instants(type->fields[i].type))
+            return true;
+    return type->id == TYPE_TIMESTAMP;
 }
 
 const struct table *table_narrow_column(struct arena *arena, const struct table *table, int column,

@@ -16,6 +16,9 @@ const struct table *table_narrow_column(struct arena *arena, const struct table 
 enum status reading_prepare(struct arena *arena, struct reading *reading, uint64_t *hash,
                             struct error *err);
 
+/* Whether it is a TIMESTAMP or has one inside, so that a reading's time zone may bear on it. */
+bool type_has_instants(const struct type *type);
+
 /* The key under which something about one file of a table is cached; false if nothing may be. */
 bool table_file_key(const struct table *table, size_t file, int aspect, struct cache_key *key);
 

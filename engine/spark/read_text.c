@@ -4,6 +4,7 @@
  * files into lines. The SQL checks each line and value against a pattern for the spellings whose
  * meaning is beyond doubt, takes it apart, and raises a refusal for any other. */
 #include "base/fields.h"
+#include "engine/function/calendar.h"
 #include "engine/source/csv/csv_internal.h"
 #include "engine/source/table.h"
 #include "engine/spark/reading.h"
@@ -159,11 +160,12 @@ static enum status add_converted(struct reading_use *use, const struct text_colu
     if (column->time_format.pattern)
         return refuse_option(
             table, column->type->id == TYPE_DATE ? "date_format" : "timestamp_format", err);
-    /* A time with no zone is in UTC, whatever the session's is. */
-    const char *complete =
-        column->type->id == TYPE_TIMESTAMP
-            ? arena_printf(arena, "regexp_replace(%s, ':..:[0-9.]+$', '$0Z')", text)
-            : text;
+    /* A time with no zone is in the reading's, which need not be the session's. */
+    const char *zoned = arena_printf(arena, "$0 %s", time_zone_name(column->time_zone));
+    const char *complete = column->type->id == TYPE_TIMESTAMP
+                               ? arena_printf(arena, "regexp_replace(%s, ':..:[0-9.]+$', %s)", text,
+                                              quoted_text(arena, zoned))
+                               : text;
     const char *what = arena_printf(
         arena, "column \"%s\" has a value that is not a plainly written %s", column->name, type);
     LIST_PUSH(arena, &use->values,

@@ -301,6 +301,16 @@ def test_text_files(server, name):
     compare(server, "SELECT *, count(*) OVER () FROM t")
 
 
+@pytest.mark.parametrize("options", [{}, {"time_zone": "Europe/Paris"}, {"time_zone": "-08:00"}])
+def test_times_that_name_no_zone(server, options):
+    text = "t\n2024-03-31 02:30:00\n2024-10-27T02:30:00.5\n2024-01-31 12:00:00+05:00\n"
+    server.register("t", write(server, "t.csv", text), options=options)
+    for zone in ("UTC", "Europe/Paris"):
+        sql, settings = "SELECT t FROM t ORDER BY t", {"time_zone": zone}
+        ours = server.rows(sql, settings=settings, engine="local")
+        assert server.rows(sql, settings=settings) == ours
+
+
 def test_rows_that_spark_would_misread(server):
     options = {"null_value": "NA"}
     server.register("t", write(server, "t.csv", 'a,b\nNA,NA\n1,"NA"\n'), options=options)

@@ -244,8 +244,10 @@ static bool convert_time(const struct text_column *column, struct text_cell cell
         ((int32_t *)values)[i] = time.local_us / MICROS_PER_DAY;
         return time.local_us % MICROS_PER_DAY == 0;
     }
-    ((int64_t *)values)[i] = time.has_zone ? written_time_to_utc(&time, NULL) : time.local_us;
-    return !time.has_zone || column->type->id == TYPE_TIMESTAMP;
+    bool is_instant = column->type->id == TYPE_TIMESTAMP;
+    ((int64_t *)values)[i] =
+        is_instant ? written_time_to_utc(&time, column->time_zone) : time.local_us;
+    return is_instant || !time.has_zone;
 }
 
 /* One vector in the making. */

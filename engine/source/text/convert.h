@@ -27,6 +27,8 @@ struct text_column {
     const char *name;
     const struct type *type;
     struct time_format time_format;
+    const struct time_zone *time_zone; /* Of a TIMESTAMP that names none. */
+    bool zone_is_given;                /* By the dataset, so all of its times are instants. */
     char decimal_mark;
     const char *thousands_mark; /* Or NULL. */
     bool allow_leading_zeros, allow_rounding;

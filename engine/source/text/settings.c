@@ -118,6 +118,8 @@ enum status text_settings_prepare(struct arena *arena, const struct reading *rea
     settings->defaults = (struct text_column){
         .name = "",
         .type = type_of(TYPE_STRING),
+        .time_zone = reading->time_zone,
+        .zone_is_given = field_get(options, "time_zone"),
         .thousands_mark = thousands && *thousands ? arena_strdup(arena, thousands) : NULL,
         .allow_leading_zeros = field_boolean(options, "allow_leading_zeros", true),
         .allow_rounding = field_boolean(options, "allow_rounding", true)};

@@ -7,7 +7,7 @@
 
 /* Rows for a format's own list of rules. An object gives a value for each column by name. */
 #define TEXT_OPTION_RULES                                                                          \
-    {"encoding", SHAPE_STRING}, {"on_error", SHAPE_STRING},                                        \
+    {"encoding", SHAPE_STRING}, {"on_error", SHAPE_STRING}, {"time_zone", SHAPE_STRING},           \
         {"date_format", SHAPE_STRING | SHAPE_OBJECT},                                              \
         {"timestamp_format", SHAPE_STRING | SHAPE_OBJECT}, {"allow_rounding", SHAPE_BOOLEAN},      \
     {                                                                                              \

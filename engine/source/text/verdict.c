@@ -158,9 +158,8 @@ static struct verdict judge_times(const struct tally *tally, struct arena *arena
     if (tally->has_nanoseconds && !tally->rules->column.allow_rounding)
         return text_because("its times have nanoseconds, which a TIMESTAMP would cut off", NULL,
                             "Set the option allow_rounding to read them to the microsecond.");
-    enum type_id id = !has_clock        ? TYPE_DATE
-                      : tally->has_zone ? TYPE_TIMESTAMP
-                                        : TYPE_TIMESTAMP_NTZ;
+    bool has_zone = tally->has_zone || tally->rules->column.zone_is_given;
+    enum type_id id = !has_clock ? TYPE_DATE : has_zone ? TYPE_TIMESTAMP : TYPE_TIMESTAMP_NTZ;
     return (struct verdict){.type = type_of(id), .time_format = pattern_of(tally, form, arena)};
 }
 
