@@ -965,6 +965,12 @@ components:
         allow_leading_zeros:
           type: boolean
           description: Whether 007 may be the number 7. By default only with a declared schema.
+        allow_plus_signs:
+          type: [boolean, array]
+          items: {type: string}
+          description: >-
+            Whether +44 may be the number 44, or in which columns. By default with a declared
+            schema, and in columns that have negative integers too.
         allow_rounding:
           type: boolean
           description: >-

@@ -126,7 +126,7 @@ def test_zones_make_instants(csv):
     "cells, words, options, values",
     [
         (["501", "007"], ["leading zeros", "line 3"], {"allow_leading_zeros": True}, [501, 7]),
-        (["+44", "1"], ["plus signs"], {"allow_leading_zeros": True}, [44, 1]),
+        (["+44", "1"], ["plus signs"], {"allow_plus_signs": True}, [44, 1]),
         (["1", "2", "NA"], ["1 value is not", '"NA" at line 4', "null_value"],
          {"null_value": "NA"}, [1, 2, None]),
         (["?", "?", "5"], ["2 values are not", "null_value"], {"null_value": "?"}, [None, None, 5]),
@@ -177,6 +177,25 @@ def test_a_later_integer_is_not_rounded_unless_allowed(csv):
             assert refusal(422, data.rows)["line"] == 3
 
 
+def test_a_later_plus_sign_is_dropped_only_where_signs_were_seen(csv):
+    data = csv("change,code,share\n+1,1,0.5\n-1,-1,+2\n")
+    assert data.options["allow_plus_signs"] == ["change"]
+    data.add("change,code,share\n+2,+44,+3\n")
+    assert data.rows("sum(change), sum(share)") == [[2, 5.5]]
+    assert "allow_plus_signs" in refusal(422, data.rows, "code")["hint"]
+    data.add("share\n+15551234567\n")
+    assert refusal(422, data.rows, "share")["value"] == "+15551234567"
+    assert csv("a\n+44\n", schema="a INT").rows() == [[44]]
+    assert csv("a,b\n+15551234567,+1\n", allow_plus_signs=["A"]).rows() == [[15551234567, "+1"]]
+    assert "item 1" in refusal(400, csv, "a\n1\n", allow_plus_signs=["b"])["detail"]
+
+
+def test_a_later_thousands_point_is_not_a_decimal_point(csv):
+    data = csv("a;b;n\n1,5;2.25;7\n")
+    data.add("n\n1.000\n")
+    assert refusal(422, data.rows, "n")["value"] == "1.000"
+
+
 def test_remarks_above_one_file_cost_another_no_rows(csv):
     data = csv("# station 4\n# by hand\n1,5,x\n2,6,y\n", "3,7,z\n")
     data.add("# later\n4,8,w\n")
@@ -199,7 +218,7 @@ def test_every_row_decides_the_type(csv):
     assert (data.types, data.rows("sum(v)")) == (["DOUBLE"], [[700_002.5]])
 
 
-@pytest.mark.parametrize("value", ["2.5", "9223372036854775808", "007", "x"])
+@pytest.mark.parametrize("value", ["2.5", "9223372036854775808", "007", "+44", "x"])
 def test_a_later_value_that_does_not_fit_is_an_error(csv, value):
     data = csv('s,v\n"a\nb",1\n')
     path = data.add(f's,v\n"c\nd",2\ne,{value}\n')

@@ -39,7 +39,7 @@ struct lane_tallies {
 struct csv_survey {
     struct survey survey;
     struct reading reading;
-    bool declared, skips_as_told, splits_as_told;
+    bool skips_as_told, splits_as_told;
     bool is_one_line; /* The sniffed file has no line break at all. */
     struct tally_rules *rules;
     struct lane_tallies *lanes;
@@ -176,7 +176,7 @@ static enum status find_columns(struct csv_survey *csv, struct error *err)
         if (csv->headers[first].count || first == file_count - 1)
             break;
     }
-    if (csv->declared)
+    if (csv->survey.declared)
         return bind_declared(csv, csv->headers[first], err);
     if (!csv->headers[first].count) {
         error_set(err, STATUS_BAD_FILE, "Declare a schema to register it all the same.",
@@ -275,7 +275,7 @@ static enum status visit(struct survey *survey, int lane_number, struct arena *a
         for (int column = 0; column < schema->count; column++) {
             struct tally *tally = &lane->tallies[column];
             if (tally_is_settled(tally) ||
-                (csv->declared && !has_spellings(schema->items[column].type)))
+                (csv->survey.declared && !has_spellings(schema->items[column].type)))
                 continue;
             csv_cells((struct csv_reader *)reader, column, rows, count, reader->scratch, cells);
             tally_cells(tally, arena, reader, cells, count, file);
@@ -361,15 +361,15 @@ static void remark_on_layout(const struct csv_survey *csv)
             "Its name looks like a remark. If the table starts on a later line, set the option "
             "skip_rows.");
     const struct tally *first = csv->lanes->tallies;
-    if (inference->schema.count == 1 && !csv->skips_as_told && settings->header && !csv->declared &&
-        first->kinds[KIND_TEXT].count == 1 && first->value_count > 2)
+    if (inference->schema.count == 1 && !csv->skips_as_told && settings->header &&
+        !csv->survey.declared && first->kinds[KIND_TEXT].count == 1 && first->value_count > 2)
         add_note(inference, 0,
                  "If its one word is the header, below a title, set the option skip_rows.");
-    if (csv->is_one_line && !csv->declared && !settings->header)
+    if (csv->is_one_line && !csv->survey.declared && !settings->header)
         add_note(inference, 0,
                  "The file has no line break, so it is one row. curl -d drops line breaks: upload "
                  "with curl -T.");
-    if (settings->row_names && !csv->declared)
+    if (settings->row_names && !csv->survey.declared)
         add_note(
             inference, 0,
             "The header has no name for it, so it is taken for the rows' names, as R writes them.");
@@ -385,7 +385,7 @@ static void remark_on_layout(const struct csv_survey *csv)
                               "the option skip_empty_rows to leave them out.",
                               (long long)csv->lanes->empty_row_count));
     /* Programs leave the first name out above a column of row numbers. */
-    for (int i = 1; settings->header && !csv->declared && i < inference->schema.count; i++)
+    for (int i = 1; settings->header && !csv->survey.declared && i < inference->schema.count; i++)
         if (strcmp(inference->schema.items[i].name, csv_unnamed(inference->arena, i)) == 0)
             add_note(inference, i,
                      "The header has no name for it. If the names are on a later line, set the "
@@ -404,7 +404,7 @@ static enum status judge(struct csv_survey *csv, struct error *err)
         context.decimal_commas |= tally_has_decimal_commas(&tallies[i]);
     struct verdict *verdicts = NEW_ARRAY(inference->arena, struct verdict, count);
     for (int i = 0; i < count; i++) {
-        if (csv->declared)
+        if (csv->survey.declared)
             TRY(tally_judge_declared(&tallies[i], context, inference->schema.items[i].type,
                                      inference->arena, &verdicts[i], err));
         else
@@ -419,13 +419,13 @@ static enum status judge(struct csv_survey *csv, struct error *err)
 enum status csv_infer(struct inference *inference, struct error *err)
 {
     json_t *options = inference->options;
-    struct csv_survey csv = {.survey = {inference, &csv.reading, visit},
-                             .declared = inference->schema.count > 0,
-                             .skips_as_told = field_get(options, "skip_rows"),
-                             .splits_as_told = field_get(options, "delimiter"),
-                             .mutex = PTHREAD_MUTEX_INITIALIZER};
+    struct csv_survey csv = {
+        .survey = {inference, &csv.reading, visit, .declared = inference->schema.count > 0},
+        .skips_as_told = field_get(options, "skip_rows"),
+        .splits_as_told = field_get(options, "delimiter"),
+        .mutex = PTHREAD_MUTEX_INITIALIZER};
     TRY(fields_check(options, option_rules, "option", err));
-    if (!csv.declared)
+    if (!csv.survey.declared)
         json_object_del(options, "header_names");
     survey_default_options(inference);
     TRY(prepare_reading(&csv, inference->schema, options, err));
@@ -435,7 +435,7 @@ enum status csv_infer(struct inference *inference, struct error *err)
     TRY(text_check_option_columns(options, &inference->schema, err));
     TRY(prepare_reading(&csv, inference->schema, options, err));
     /* With a declared schema the survey only learns spellings, and leaves bad rows to queries. */
-    if (csv.declared)
+    if (csv.survey.declared)
         ((struct text_settings *)csv.reading.settings)->on_error = ON_ERROR_SKIP;
     TRY(run_survey(&csv, err));
     return judge(&csv, err);

@@ -18,7 +18,6 @@ static const struct field_rule option_rules[] = {
 struct json_survey {
     struct survey survey;
     struct reading reading;
-    bool declared;
     struct tally_rules nested_rules, row_rules;
     struct shaper *shapers; /* By lane. */
     /* By lane, the first row that isn't an object; the file is -1 if there is none. */
@@ -71,7 +70,7 @@ static enum status prepare_survey(struct json_survey *json, struct error *err)
                                               .rows_have_columns = !settings->bare_values};
     }
     settings->bare_values = true;
-    if (json->declared || settings->text.on_error != ON_ERROR_FAIL)
+    if (json->survey.declared || settings->text.on_error != ON_ERROR_FAIL)
         settings->text.on_error = ON_ERROR_SKIP;
     json->row_rules.spellings = tally_spellings(arena);
     json->nested_rules = (struct tally_rules){.column = settings->text.defaults,
@@ -197,11 +196,11 @@ static void remark_on_documents(struct inference *inference, const struct shape 
 enum status json_infer(struct inference *inference, struct error *err)
 {
     json_t *options = inference->options;
-    struct json_survey json = {.survey = {inference, &json.reading, visit},
-                               .declared = inference->schema.count > 0};
+    struct json_survey json = {
+        .survey = {inference, &json.reading, visit, .declared = inference->schema.count > 0}};
     TRY(fields_check(options, option_rules, "option", err));
     survey_default_options(inference);
-    if (json.declared)
+    if (json.survey.declared)
         TRY(json_format.prepare(inference->arena,
                                 &(struct reading){&json_format, inference->schema, options}, err));
     TRY(prepare_survey(&json, err));
@@ -211,12 +210,12 @@ enum status json_infer(struct inference *inference, struct error *err)
     if (needs_survey(&inference->schema)) {
         enum status status = survey_run(&json.survey, err);
         /* Too many keys to infer are no obstacle to a declared schema. */
-        if (status != STATUS_OK && !(json.declared && status == STATUS_LIMIT_EXCEEDED))
+        if (status != STATUS_OK && !(json.survey.declared && status == STATUS_LIMIT_EXCEEDED))
             return status;
     }
     struct shape *rows;
     enum status status = merge_lanes(&json, &rows, err);
-    if (status != STATUS_OK && !json.declared)
+    if (status != STATUS_OK && !json.survey.declared)
         return status;
     if (!field_get(options, "bare_values") && json.strays->file >= 0 && !rows->object_count &&
         inference->schema.count <= 1)
@@ -224,11 +223,11 @@ enum status json_infer(struct inference *inference, struct error *err)
     bool bare = field_boolean(options, "bare_values", false);
     struct verdict *verdicts = NEW_ARRAY(inference->arena, struct verdict,
                                          1 + MAX(rows->members.count, inference->schema.count));
-    TRY(json.declared ? judge_declared(&json, rows, bare, verdicts, err)
-                      : judge_inferred(&json, rows, bare, verdicts, err));
+    TRY(json.survey.declared ? judge_declared(&json, rows, bare, verdicts, err)
+                             : judge_inferred(&json, rows, bare, verdicts, err));
     TRY(text_check_option_columns(options, &inference->schema, err));
     survey_conclude(&json.survey, verdicts);
-    if (!json.declared)
+    if (!json.survey.declared)
         remark_on_documents(inference, rows);
     return STATUS_OK;
 }

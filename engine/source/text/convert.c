@@ -13,6 +13,8 @@
 #include <immintrin.h>
 #endif
 
+#define TELEPHONE_DIGITS 8
+
 enum status time_format_compile(struct arena *arena, const char *text, struct time_format *format,
                                 struct error *err)
 {
@@ -165,6 +167,30 @@ bool text_has_leading_zero(struct text_cell cell)
     return cell.length >= sign + 2 && cell.data[sign] == '0' && text_is_digit(cell.data[sign + 1]);
 }
 
+/* 0 unless it is a plus sign and nothing but digits. */
+static uint32_t digits_after_plus(struct text_cell cell)
+{
+    if (!cell.length || *cell.data != '+')
+        return 0;
+    for (uint32_t i = 1; i < cell.length; i++)
+        if (!text_is_digit(cell.data[i]))
+            return 0;
+    return cell.length - 1;
+}
+
+bool text_is_telephone(struct text_cell cell)
+{
+    return digits_after_plus(cell) >= TELEPHONE_DIGITS;
+}
+
+bool text_has_refused_plus(const struct text_column *column, struct text_cell cell)
+{
+    const struct type *type = column->type;
+    bool has_fractions = type->layout == LAYOUT_F64 || (type->id == TYPE_DECIMAL && type->scale);
+    return !column->allow_plus_signs &&
+           (has_fractions ? text_is_telephone(cell) : digits_after_plus(cell) > 0);
+}
+
 bool text_has_nanoseconds(struct text_cell cell)
 {
     uint32_t digits;
@@ -213,7 +239,8 @@ static bool convert_number(const struct text_column *column, struct text_cell ce
     if ((column->decimal_mark != '.' || column->thousands_mark) &&
         !text_respell_number(&cell, column->decimal_mark, column->thousands_mark, room))
         return false;
-    if (!column->allow_leading_zeros && text_has_leading_zero(cell))
+    if ((!column->allow_leading_zeros && text_has_leading_zero(cell)) ||
+        text_has_refused_plus(column, cell))
         return false;
     if (type->layout == LAYOUT_F64) {
         double *number = (double *)values + i;

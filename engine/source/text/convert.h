@@ -31,7 +31,7 @@ struct text_column {
     bool zone_is_given;                /* By the dataset, so all of its times are instants. */
     char decimal_mark;
     const char *thousands_mark; /* Or NULL. */
-    bool allow_leading_zeros, allow_rounding;
+    bool allow_leading_zeros, allow_plus_signs, allow_rounding;
     struct name_list null_values;
 };
 
@@ -122,5 +122,9 @@ bool text_respell_number(struct text_cell *cell, char decimal_mark, const char *
                          char room[TEXT_MAX_NUMBER_BYTES]);
 /* Whether a number starts as 007 does, and so may be a code whose zeros matter. */
 bool text_has_leading_zero(struct text_cell cell);
+/* Whether it is a plus sign and so many digits that it is taken for a telephone number. */
+bool text_is_telephone(struct text_cell cell);
+/* Whether a numeric column refuses it as a code whose plus sign may matter, such as +44. */
+bool text_has_refused_plus(const struct text_column *column, struct text_cell cell);
 /* Whether a time's fraction of a second has more than zeros after its sixth digit. */
 bool text_has_nanoseconds(struct text_cell cell);

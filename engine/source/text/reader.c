@@ -160,6 +160,8 @@ static const char *advice_for(const struct text_column *column, struct text_cell
         return type->id == TYPE_DATE ? "set \"date_format\", " : "set \"timestamp_format\", ";
     if (type_is_numeric(type) && !column->allow_leading_zeros && text_has_leading_zero(cell))
         return "set \"allow_leading_zeros\" to read it as a number, ";
+    if (type_is_numeric(type) && text_has_refused_plus(column, cell))
+        return "set \"allow_plus_signs\" to read it as a number, ";
     return "";
 }
 

@@ -24,6 +24,17 @@ const char *text_column_option(const json_t *options, const char *option, const 
     return NULL;
 }
 
+bool text_allows_plus_signs(const json_t *options, const char *column)
+{
+    const json_t *option = field_get(options, "allow_plus_signs");
+    for (size_t i = 0; i < json_array_size(option); i++) {
+        const char *name = json_string_value(json_array_get(option, i));
+        if (name && name_equal(name, column))
+            return true;
+    }
+    return !option || json_is_true(option);
+}
+
 enum status text_check_option_columns(const json_t *options, const struct schema *schema,
                                       struct error *err)
 {
@@ -37,6 +48,14 @@ enum status text_check_option_columns(const json_t *options, const struct schema
                     "Give one string, or an object of column names and strings.",
                     "option \"%s\" has \"%.100s\", which is not a column with a string",
                     column_options[i], name);
+    }
+    const json_t *signed_columns = field_get(options, "allow_plus_signs");
+    for (size_t i = 0; i < json_array_size(signed_columns); i++) {
+        const char *name = json_string_value(json_array_get(signed_columns, i));
+        if (!name || fields_find(schema->items, schema->count, name) < 0)
+            return error_set(err, STATUS_INVALID_OPTION,
+                             "Give true, false or a list of column names.",
+                             "item %zu of option \"allow_plus_signs\" is not a column", i + 1);
     }
     return STATUS_OK;
 }
@@ -91,6 +110,7 @@ static enum status prepare_column(struct arena *arena, const json_t *options,
                                   struct text_column *column, struct error *err)
 {
     TRY(read_decimal_mark(options, column, err));
+    column->allow_plus_signs = text_allows_plus_signs(options, column->name);
     if (!text_type_is_time(column->type))
         return STATUS_OK;
     const char *option = column->type->id == TYPE_DATE ? "date_format" : "timestamp_format";

@@ -10,6 +10,7 @@
     {"encoding", SHAPE_STRING}, {"on_error", SHAPE_STRING}, {"time_zone", SHAPE_STRING},           \
         {"date_format", SHAPE_STRING | SHAPE_OBJECT},                                              \
         {"timestamp_format", SHAPE_STRING | SHAPE_OBJECT}, {"allow_rounding", SHAPE_BOOLEAN},      \
+        {"allow_plus_signs", SHAPE_BOOLEAN | SHAPE_ARRAY},                                         \
     {                                                                                              \
         "allow_leading_zeros", SHAPE_BOOLEAN                                                       \
     }
@@ -36,6 +37,7 @@ enum status text_check_types(struct arena *arena, const struct reading *reading,
 
 /* What an option says for one column, or NULL. */
 const char *text_column_option(const json_t *options, const char *option, const char *column);
+bool text_allows_plus_signs(const json_t *options, const char *column);
 /* Fails if an option is given for a column that the schema lacks. */
 enum status text_check_option_columns(const json_t *options, const struct schema *schema,
                                       struct error *err);

@@ -2,6 +2,7 @@
  * of a large one, on all threads. */
 #include "engine/source/text/survey.h"
 
+#include "base/json.h"
 #include "base/map.h"
 #include "base/text.h"
 
@@ -292,6 +293,17 @@ static void record_spelling(struct inference *inference, const struct verdict *v
     json_decref(by_column);
 }
 
+/* A later +44 is refused wherever it would have made the column a STRING. */
+static void record_plus_signs(struct inference *inference, const struct verdict *verdicts)
+{
+    struct name_list names = {0};
+    for (int i = 0; i < inference->schema.count; i++)
+        if (verdicts[i].has_plus_signs)
+            LIST_PUSH(inference->arena, &names, inference->schema.items[i].name);
+    json_object_set_new(inference->options, "allow_plus_signs",
+                        names.count ? names_to_json(names) : json_false());
+}
+
 void survey_conclude(const struct survey *survey, const struct verdict *verdicts)
 {
     struct inference *inference = survey->inference;
@@ -308,6 +320,8 @@ void survey_conclude(const struct survey *survey, const struct verdict *verdicts
     record_spelling(inference, verdicts, "date_format");
     record_spelling(inference, verdicts, "timestamp_format");
     record_spelling(inference, verdicts, "decimal_mark");
+    if (!survey->declared && !field_get(inference->options, "allow_plus_signs"))
+        record_plus_signs(inference, verdicts);
 }
 
 void survey_distinguish_names(struct arena *arena, const char **names, int count)

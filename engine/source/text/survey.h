@@ -16,7 +16,8 @@ struct survey {
      * inference's. */
     enum status (*visit)(struct survey *survey, int lane, struct arena *arena,
                          struct text_reader *reader, int file, struct error *err);
-    bool sampled; /* Out: some rows were left out. */
+    bool declared; /* The schema came with the request. */
+    bool sampled;  /* Out: some rows were left out. */
 };
 
 /* Adds the options that have a default to the inference's, before its schema is inferred. */

@@ -12,8 +12,6 @@
 /* A double holds any integer below this, and prints with at most this many digits. */
 #define DOUBLE_EXACT_INTEGER ((uint64_t)1 << 53)
 #define DOUBLE_DIGITS 17
-/* A plus sign before this many digits is a telephone number's. */
-#define TELEPHONE_DIGITS 8
 
 const char *const date_forms[FORM_COUNT] = {
     [FORM_FIRST_PATTERN] = "yyyy/M/d",
@@ -57,6 +55,8 @@ enum status tally_rules_prepare(struct arena *arena, const struct reading *readi
     rules->column = ((const struct text_settings *)reading->settings)->defaults;
     rules->column.name = name;
     rules->mark_is_given = mark || rules->column.thousands_mark;
+    rules->plus_is_given = field_get(options, "allow_plus_signs");
+    rules->column.allow_plus_signs = rules->plus_is_given && text_allows_plus_signs(options, name);
     if (mark)
         rules->column.decimal_mark = *mark;
     TRY(time_format_compile(arena, text_column_option(options, "date_format", name),
@@ -171,7 +171,7 @@ static enum value_kind add_number(struct tally *tally, struct text_cell cell)
     if (mark == end) {
         int64_t value;
         if (whole_digits > DECIMAL_MAX_PRECISION ||
-            (*cell.data == '+' && whole_digits >= TELEPHONE_DIGITS))
+            (!tally->rules->column.allow_plus_signs && text_is_telephone(cell)))
             return KIND_TEXT;
         tally->has_plus |= *cell.data == '+';
         tally->has_minus |= *cell.data == '-';

@@ -35,7 +35,7 @@ static inline bool text_place_before(struct text_place a, struct text_place b)
 /* What the tallies of one column may take its values for. Immutable. */
 struct tally_rules {
     struct text_column column;
-    bool mark_is_given;
+    bool mark_is_given, plus_is_given;
     bool only_iso; /* No option can name this column, so it can have no other spelling of time. */
     struct time_format given[2]; /* The user's date_format and timestamp_format. */
     const struct time_format *spellings;
@@ -91,6 +91,7 @@ struct tally_context {
 struct verdict {
     const struct type *type;
     const char *time_format, *decimal_mark; /* Or NULL where they don't apply. */
+    bool has_plus_signs;                    /* Of a number. */
     const char *note; /* Or NULL. It says why the type is STRING, and advice follows. */
     /* If set, the note ends with where this lies and then the advice. */
     const struct kind_count *odd;

@@ -80,16 +80,20 @@ static struct verdict judge_numbers(const struct tally *tally, struct tally_cont
         !tally->rules->mark_is_given)
         return text_because("its points could be decimal or thousands marks",
                             &tally->kinds[KIND_POINT], set_marks);
-    if (tally->has_plus && !tally->has_minus && !tally->rules->column.allow_leading_zeros &&
-        tally->kinds[KIND_INTEGER].count == tally->value_count)
+    bool is_signed =
+        tally->rules->plus_is_given ? tally->rules->column.allow_plus_signs : tally->has_minus;
+    if (tally->has_plus && !is_signed && tally->kinds[KIND_INTEGER].count == tally->value_count)
         return text_because("its plus signs could be part of a code, as in +44", NULL,
-                            "Set the option allow_leading_zeros to read numbers.");
-    struct verdict verdict = {.type = number_type(tally, context.sampled)};
+                            "Set the option allow_plus_signs to read numbers.");
+    struct verdict verdict = {.type = number_type(tally, context.sampled),
+                              .has_plus_signs = tally->has_plus && is_signed};
     if (!verdict.type)
         return text_because("no numeric type holds both its long integers and its fractions", NULL,
                             "Set the option allow_rounding to read it as a DOUBLE.");
     if (commas || points)
         verdict.decimal_mark = commas || tally->rules->column.decimal_mark == ',' ? "," : ".";
+    else if (context.decimal_commas && !tally->rules->mark_is_given)
+        verdict.decimal_mark = ","; /* So that a later 1.000 is refused and not read as 1. */
     return verdict;
 }
 
