@@ -189,8 +189,9 @@ paths:
       operationId: replaceDataset
       summary: Register a dataset or replace its definition
       description: >-
-        Infers the schema again. Without `path`, the dataset keeps its files. Giving one to a
-        dataset kept in the home removes its files, and so needs `cascade`.
+        Infers the schema again. Without `path`, the dataset keeps its files, and the `format` and
+        `options` that were given unless the request has its own. Giving a path to a dataset kept in
+        the home removes its files, and so needs `cascade`.
       parameters:
         - $ref: "#/components/parameters/Cascade"
         - $ref: "#/components/parameters/Wait"

@@ -46,12 +46,14 @@ static enum status answer_retry(struct job *job, const struct dataset_entry *exi
     return STATUS_OK;
 }
 
-/* A format that the path didn't tell must be named again. */
-static const json_t *with_files_of(struct job *job, const json_t *source,
-                                   const struct dataset_entry *existing)
+/* A request with no path reads the same files, in the format and with the options that were given
+ * before, unless it has its own. */
+static const json_t *amend_source(struct job *job, const json_t *source,
+                                  const struct dataset_entry *existing)
 {
-    json_t *whole = json_pack("{sO sO*}", "path", field_get(existing->definition, "path"), "format",
-                              field_get(existing->request, "format"));
+    json_t *whole = json_pack("{sO* sO* sO*}", "path", field_get(existing->definition, "path"),
+                              "format", field_get(existing->request, "format"), "options",
+                              field_get(existing->request, "options"));
     const char *name;
     json_t *value;
     json_object_foreach ((json_t *)source, name, value)
@@ -69,8 +71,8 @@ static enum status run_register(struct job *job, struct error *err)
     const struct dataset_entry *existing = snapshot_find_dataset(job->context.snapshot, name);
     if (existing && !field_boolean(job->request, "replace", false))
         return answer_retry(job, existing, err);
-    if (existing && !existing->files && !field_get(source, "path"))
-        source = with_files_of(job, source, existing);
+    if (existing && !field_get(source, "path"))
+        source = amend_source(job, source, existing);
     struct dataset_entry dataset = {.name = existing ? existing->name : name, .request = source};
     if (!field_get(source, "path")) {
         if (!existing)
@@ -78,6 +80,11 @@ static enum status run_register(struct job *job, struct error *err)
                 err, STATUS_BAD_REQUEST,
                 "Give the path of its files, or upload one to /v1/datasets/{name}/files/.",
                 "field \"path\" is missing, and dataset \"%s\" does not exist", name);
+        if (json_array_size(existing->files) == 0)
+            return error_set(
+                err, STATUS_CONFLICT,
+                "Upload a file first, or give a \"path\". To start anew, DELETE the dataset.",
+                "dataset \"%s\" has no files to infer a schema from", existing->name);
         dataset.files = existing->files;
     } else if (existing) {
         TRY(check_may_lose_files(job, existing, err));

@@ -357,6 +357,20 @@ def test_files_of_other_kinds_are_named(service, csv):
     assert csv("BZh9,ARROW1\n1,2\n").rows() == csv("ARROW1,b\n1,2\n").rows() == [[1, 2]]
 
 
+def test_reading_the_same_files_again_keeps_the_given_options(service):
+    route = "/v1/datasets/again"
+    service.call("PUT", route + '/files/a?format=csv&options={"null_value":"NA"}', "a\n1\nNA\n")
+    service.call("PUT", route + "/files/b", "a,b\n2,x\n")
+    for _ in range(2):
+        service.call("PUT", route)
+        assert service.rows("SELECT * FROM again") == [[1, None], [None, None], [2, "x"]]
+    service.call("PUT", route, {"options": {}})
+    assert service.rows("SELECT a FROM again") == [["1"], ["NA"], ["2"]]
+    for name in "ab":
+        service.call("DELETE", f"{route}/files/{name}")
+    assert "Upload a file" in refusal(409, service.call, "PUT", route)["hint"]
+
+
 def test_mistaken_uploads_say_what_to_do(service):
     form = {"Content-Type": "multipart/form-data; boundary=b"}
     reply = service.request("PUT", "/v1/datasets/form/files/a.csv", "--b\r\n\r\n1\r\n--b--", form)
