@@ -419,19 +419,24 @@ def test_lines_above_a_table_of_one_column(csv):
     from_excel = csv("sep=,\nname\nAda\nBo\n")
     assert from_excel.names == ["name"] and from_excel.rows() == [["Ada"], ["Bo"]]
     assert "skip_rows" in csv("# Exported\nname\nAda\n").notes[0]
-    for title in ("Sales\n\n", "Sales by day\nAll shops\n\n", "# Exported\n# by hand\n"):
-        text = title + "amount\n1\n2\n3\n4\n"
-        assert "skip_rows" in csv(text).notes[0]
-        data = csv(text, skip_rows=title.count("\n"))
+    for title in ("Sales\n\n", "Sales by day\n", 'All sales\n""\n', "Sales, by day\nAll shops\n\n",
+                  "# Exported\n# by hand\n"):
+        data = csv(title + "amount\n1\n2\n3\n4\n")
         assert (data.names, data.rows("sum(amount)")) == (["amount"], [[10]])
-    text = "Sales, by day\nAll shops\n\namount\n1\n2\n3\n4\n"
-    assert "skip_rows" in refusal(422, lambda: csv(text))["hint"]
-    assert csv(text, skip_rows=3).rows("sum(amount)") == [[10]]
+        assert "below a title" in data.notes[0]
+    for title in ("Staff list\r\n\r\n", "# Exported today\n# by hand\n"):
+        data = csv(title + "name\nAda\nBo\n")
+        assert (data.names, data.rows()) == (["name"], [["Ada"], ["Bo"]])
+    assert csv("Staff list\nname\nAda\n", schema="name STRING").rows() == [["Ada"]]
     # Each of these could as well be a header and its rows, so no line is left out.
     unclear = csv("amount\nunknown\n1\n2\n")
     assert unclear.rows() == [["unknown"], ["1"], ["2"]] and "skip_rows" in unclear.notes[0]
     assert csv("code\nA1\n\nB2\n1\n2\n").rows() == [["A1"], ["B2"], ["1"], ["2"]]
     assert csv("# of rooms\nstudio\n1\n2\n").rows() == [["studio"], ["1"], ["2"]]
+    assert csv("code\nA1\n\nB2\n1\n2\n3\n").rows("count(*)") == [[5]]
+    assert csv("amount\nunknown\n1\n2\n3\n").rows("count(*)") == [[4]]
+    for gaps in ('\n""\nAda\nBo\n', "\n\nAda\n\nBo\n", "\n\nAda King\nBo\n", "\nAda King\n\nBo\n"):
+        assert csv("full name" + gaps).rows("count(`full name`)") == [[2]]
     assert csv("name\n\nAda\nBo\n").rows() == [["Ada"], ["Bo"]]
     assert csv("n\n\nfew\n1\n", keep_blank_lines=True).rows() == [[None], ["few"], ["1"]]
 

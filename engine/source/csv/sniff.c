@@ -11,6 +11,8 @@
 #define MAX_TITLE_LINES 50
 /* How many rows under a line show what its columns hold. */
 #define BODY_LINES 20
+/* A word above this many numbers or dates, and no other text, is likely their header. */
+#define MIN_TYPED_LINES 3
 
 struct sniffer {
     const struct inference *inference;
@@ -161,6 +163,78 @@ static bool is_clear_header(struct sniffer *sniffer, const struct split *split, 
            (heads_typed_column(sniffer, split, index) || follows_gap(sniffer, split, index));
 }
 
+static bool is_remark(const struct sniffer *sniffer, const struct csv_line *line)
+{
+    return csv_is_remark(sniffer->head->data + line->start);
+}
+
+static int count_words(const struct sniffer *sniffer, const struct csv_line *line)
+{
+    const char *data = sniffer->head->data;
+    int count = 1;
+    for (uint32_t at = line->start + 1; at + 1 < line->end; at++)
+        count += data[at - 1] == ' ' && data[at] != ' ';
+    return count;
+}
+
+static bool is_declared_name(struct sniffer *sniffer, const struct csv_line *line, uint32_t field)
+{
+    const struct schema *declared = &sniffer->inference->schema;
+    if (field >= MIN(line->width, (uint32_t)declared->count))
+        return false;
+    struct text_cell cell = text_cell_trim(line->cells[field]);
+    return name_equal(arena_strndup(sniffer->arena, cell.data, cell.length),
+                      declared->items[field].name);
+}
+
+/* Whether a blank line lies above that one and no other. A line of "" is a NULL, and many blank
+ * lines may be. */
+static bool follows_only_gap(struct sniffer *sniffer, const struct split *split, int index)
+{
+    for (int i = index + 1; i < split->count; i++)
+        if (follows_gap(sniffer, split, i))
+            return false;
+    uint32_t gap = split->lines[index - 1].end;
+    return !field_boolean(sniffer->inference->options, "keep_blank_lines", false) &&
+           follows_gap(sniffer, split, index) &&
+           !memchr(sniffer->head->data + gap, '"', split->lines[index].start - gap);
+}
+
+/* The last word in a column of one field, if enough typed values follow it. Otherwise 0. */
+static int find_word_above_values(struct sniffer *sniffer, const struct split *split)
+{
+    for (int i = split->count - 1, typed_count = 0; i > 0; i--) {
+        enum look look = look_of(sniffer, &split->lines[i], 0);
+        if (look == LOOK_TEXT)
+            return typed_count >= MIN_TYPED_LINES && i < MAX_TITLE_LINES ? i : 0;
+        typed_count += look == LOOK_TYPED;
+    }
+    return 0;
+}
+
+/* Above a single column, a title and a header look much like a header and a row. So it takes two
+ * signs to leave lines out. */
+static int find_lone_header(struct sniffer *sniffer, const struct split *split)
+{
+    const struct csv_line *lines = split->lines;
+    int remark_count = 0, word = find_word_above_values(sniffer, split);
+    while (remark_count < MIN(split->count, MAX_TITLE_LINES) &&
+           is_remark(sniffer, &lines[remark_count]))
+        remark_count++;
+    int header = word ? word : MAX(remark_count, 1);
+    if (header + 1 >= split->count || lines[header].width != 1 ||
+        look_of(sniffer, &lines[header], 0) != LOOK_TEXT || is_declared_name(sniffer, lines, 0) ||
+        !field_boolean(sniffer->inference->options, "header", true))
+        return 0;
+    bool are_phrases = word || count_words(sniffer, lines) > count_words(sniffer, &lines[header]);
+    for (int i = 0; i < header; i++)
+        are_phrases &= count_words(sniffer, &lines[i]) > 1;
+    int signs = are_phrases + (word > 0) + (remark_count > 1) +
+                follows_only_gap(sniffer, split, header) +
+                is_declared_name(sniffer, &lines[header], 0);
+    return signs >= 2 && (are_phrases || header == 1) ? header : 0;
+}
+
 /* Lines above the table are remarks, of another width, or mostly empty. Dropping a row of data
  * would be a silent loss, so they go only if a clear header follows, or they are remarks that could
  * not be rows. */
@@ -170,7 +244,7 @@ static int find_table(struct sniffer *sniffer, const struct split *split)
     bool only_remarks = true;
     for (int i = 0; width > 1 && i < MIN(split->count, MAX_TITLE_LINES); i++) {
         const struct csv_line *line = &split->lines[i];
-        bool remark = csv_is_remark(sniffer->head->data + line->start);
+        bool remark = is_remark(sniffer, line);
         if (i && is_clear_header(sniffer, split, i, width) &&
             !(remark && is_clear_header(sniffer, split, i + 1, width)))
             return i;
@@ -183,7 +257,10 @@ static int find_table(struct sniffer *sniffer, const struct split *split)
         if (fits && !remark && 2 * filled > width && (filled > 2 || filled == width))
             break;
     }
-    /* No header can be told from the rows of one column, but Excel's line is never one. */
+    int header = width == 1 ? find_lone_header(sniffer, split) : 0;
+    if (header)
+        return header;
+    /* Excel's line is never a header. */
     const struct csv_line *top = split->lines;
     return split->count > 1 && is_separator_line(sniffer, top) &&
            csv_is_newline(sniffer->head->data[top->start + strlen("sep=,")]);
@@ -375,16 +452,12 @@ static enum status choose_dialect(struct sniffer *sniffer, struct split *best, s
 
 static bool has_header(struct sniffer *sniffer, const struct split *split)
 {
-    const struct schema *declared = &sniffer->inference->schema;
     if (!split->count || split->has_row_names)
         return true;
     const struct csv_line *line = &split->lines[split->first];
-    for (uint32_t i = 0; i < MIN(line->width, (uint32_t)declared->count); i++) {
-        struct text_cell cell = text_cell_trim(line->cells[i]);
-        if (name_equal(arena_strndup(sniffer->arena, cell.data, cell.length),
-                       declared->items[i].name))
+    for (uint32_t field = 0; field < line->width; field++)
+        if (is_declared_name(sniffer, line, field))
             return true;
-    }
     return looks_like_names(sniffer, line) || heads_typed_column(sniffer, split, split->first);
 }
 
@@ -425,7 +498,7 @@ static void record_titles(const struct sniffer *sniffer, const struct split *spl
     bool only_remarks = split->first > 0;
     for (int i = 0; i < split->first; i++)
         only_remarks &= split->lines[i].width && split->lines[i].width != split->width &&
-                        csv_is_remark(sniffer->head->data + split->lines[i].start);
+                        is_remark(sniffer, &split->lines[i]);
     if (only_remarks && !field_boolean(options, "header", true))
         suggest(options, "skip_remarks", json_true());
     int64_t skipped = 0;
