@@ -7,6 +7,7 @@ import uuid
 from decimal import Decimal
 
 import duckdb
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -109,6 +110,46 @@ def test_an_absent_null_count_is_not_zero(server):
         register_table(server, {"x": [None, 100]}, edit)
         assert matches(server, "x IS NULL") == matches(server, "x IS NOT NULL") == 1
         assert column(server, "SELECT x FROM t ORDER BY x NULLS FIRST LIMIT 1") == [None]
+
+
+@pytest.mark.parametrize("page_bytes", [1, 8000])
+@pytest.mark.parametrize(
+    "kind", [pl.Int8, pl.Int64, pl.Float64, pl.String, pl.Decimal(9, 2), pl.Decimal(30, 2)], ids=str
+)
+def test_statistics_that_polars_gets_wrong(server, kind, page_bytes):
+    """It counts a chunk's NULLs once for each page, and orders wide decimals as unsigned."""
+    for values in ([None, 3], [None, 3, None, None, 4, 3], [-5, 9] * 2000 + [1, 2, 3] * 2000):
+        path = new_path(server)
+        frame = pl.DataFrame({"x": pl.Series(values).cast(kind)})
+        frame.write_parquet(path, data_page_size=page_bytes)
+        server.register("t", path)
+        for value in set(values):
+            literal = f"'{value}'" if kind == pl.String else value
+            condition = "x IS NULL" if value is None else f"x = {literal}"
+            assert matches(server, condition) == values.count(value)
+        assert matches(server, "x IS NOT NULL") == len(values) - values.count(None)
+
+
+@pytest.mark.parametrize(
+    "writer, trusts_count, trusts_bounds",
+    [
+        ("parquet-cpp version 1.5.1-SNAPSHOT", False, True),
+        ("parquet-cpp-arrow version 5.0.0", False, True),
+        ("parquet-cpp-arrow version 10.0.1", False, False),
+        ("parquet-cpp-arrow version 11.0.0", True, True),
+        ("parquet-mr version 1.8.1 (build 4aba4dae)", False, True),
+        ("parquet-mr version 1.10.1 (build a89df8f9)", True, True),
+        ("Arrow2 - Native Rust implementation of Arrow", False, False),
+    ],
+)
+def test_statistics_of_writers_with_known_faults(server, writer, trusts_count, trusts_bounds):
+    def describe_only_the_first_row(footer):
+        footer[6] = [BINARY, writer.encode()]
+        chunk_metadata(footer)[0][12][1] = {3: [I64, 0], 5: [BINARY, b"a"], 6: [BINARY, b"a"]}
+
+    for condition, is_trusted in (("s IS NULL", trusts_count), ("s = 'z'", trusts_bounds)):
+        register_table(server, {"s": ["a", None, "z"]}, describe_only_the_first_row)
+        assert matches(server, condition) == (0 if is_trusted else 1)
 
 
 def test_bloom_filters_hash_the_stored_bytes(server):

@@ -9,35 +9,14 @@
 #define FIRST_DAY_OF_1900 (-25567)
 #define JULIAN_MARCH_OF_YEAR_0 (-719470)
 
-static bool starts_with(struct thrift_bytes text, const char *start)
-{
-    return text.data && text.length >= strlen(start) && !memcmp(text.data, start, strlen(start));
-}
-
-void writer_marks_add(struct writer_marks *marks, struct thrift_bytes key,
-                      struct thrift_bytes value)
-{
-    const struct {
-        const char *key;
-        struct thrift_bytes *mark;
-    } known[] = {{SPARK_SCHEMA_KEY, &marks->spark_schema},
-                 {"org.apache.spark.version", &marks->spark_version},
-                 {"org.apache.spark.timeZone", &marks->spark_zone},
-                 {"org.apache.spark.legacyDateTime", &marks->spark_old_times},
-                 {"org.apache.spark.legacyINT96", &marks->spark_old_int96},
-                 {"writer.date.proleptic", &marks->hive_proleptic}};
-    for (size_t i = 0; i < COUNT_OF(known); i++)
-        if (thrift_is_text(key, known[i].key))
-            *known[i].mark = value.data ? value : (struct thrift_bytes){"", 0};
-}
-
 /* Spark changed calendars in 3.0, and for INT96 in 3.1. Its oldest files record no version. */
 static bool spark_is_julian(const struct writer_marks *marks, bool is_int96)
 {
     struct thrift_bytes version = marks->spark_version;
     if (!version.data)
-        return marks->spark_schema.data && starts_with(marks->created_by, "parquet-mr");
-    return starts_with(version, "2.") || (is_int96 && starts_with(version, "3.0.")) ||
+        return marks->spark_schema.data && writer_mark_starts_with(marks->created_by, "parquet-mr");
+    return writer_mark_starts_with(version, "2.") ||
+           (is_int96 && writer_mark_starts_with(version, "3.0.")) ||
            (is_int96 ? marks->spark_old_int96 : marks->spark_old_times).data;
 }
 

@@ -2,19 +2,8 @@
  * Julian calendar, so the number that they store for 0001-01-01 is another day to everyone else. */
 #pragma once
 
-#include "engine/source/parquet/schema.h"
+#include "engine/source/parquet/marks.h"
 #include "engine/vector/value.h"
-
-/* What a footer says of who wrote the file. Each is absent if its data is NULL. */
-struct writer_marks {
-    struct thrift_bytes created_by;
-    struct thrift_bytes spark_schema, spark_version, spark_zone, spark_old_times, spark_old_int96;
-    struct thrift_bytes hive_proleptic;
-};
-
-/* Keeps a key and value of the footer, if it is one of those. */
-void writer_marks_add(struct writer_marks *marks, struct thrift_bytes key,
-                      struct thrift_bytes value);
 
 /* Sets the calendar of each leaf that holds dates or timestamps. */
 void calendar_assign(const struct writer_marks *marks, struct parquet_schema *schema);

@@ -234,29 +234,15 @@ static void parse_properties(struct thrift *in, enum thrift_type type, struct wr
     }
 }
 
-/* Before Arrow 4, the C++ writer compared the bytes of decimals wrongly. */
-static bool misorders_decimals(struct arena *scratch, struct thrift_bytes writer)
-{
-    const char *name = writer.data ? arena_strndup(scratch, writer.data, writer.length) : "";
-    const char *version = strstr(name, " version ");
-    return strncmp(name, "parquet-cpp", 11) == 0 && (!version || strtol(version + 9, NULL, 10) < 4);
-}
-
-static void parse_orders(struct footer_parser *parser, enum thrift_type type,
-                         struct thrift_bytes writer)
+static void parse_orders(struct footer_parser *parser, enum thrift_type type)
 {
     const struct parquet_schema *schema = &parser->footer->schema;
-    bool bad_decimals = misorders_decimals(parser->scratch, writer);
     size_t count = thrift_list(&parser->in, type, &type);
     for (size_t i = 0; i < count; i++) {
         int order = thrift_choice(&parser->in, type);
-        if (count != (size_t)schema->root.leaf_count)
-            continue;
-        struct parquet_node *leaf = schema->leaves[i];
-        if (order != ORDER_OF_TYPE && order != ORDER_IEEE_754)
-            leaf->order = BOUNDS_FOREIGN;
-        else if (!bad_decimals || leaf->stored.logical != LOGICAL_DECIMAL)
-            leaf->order = BOUNDS_OF_TYPE;
+        bool is_known = order == ORDER_OF_TYPE || order == ORDER_IEEE_754;
+        if (count == (size_t)schema->root.leaf_count)
+            schema->leaves[i]->order = is_known ? BOUNDS_OF_TYPE : BOUNDS_UNUSABLE;
     }
 }
 
@@ -277,7 +263,7 @@ static enum status parse_footer(struct footer_parser *parser)
         else if (field.id == 6)
             marks.created_by = thrift_binary(in, field.type);
         else if (field.id == 7)
-            parse_orders(parser, field.type, marks.created_by);
+            parse_orders(parser, field.type);
         else if (field.id == 8 && field.type == THRIFT_STRUCT)
             return refuse_encrypted(parser->err);
         else
@@ -288,6 +274,7 @@ static enum status parse_footer(struct footer_parser *parser)
     struct thrift_bytes types = marks.spark_schema;
     if (types.data && memmem(types.data, types.length, "\"interval ", 10))
         footer->spark_schema = arena_strndup(parser->arena, types.data, types.length);
+    writer_marks_distrust(&marks, parser->scratch, &footer->schema);
     calendar_assign(&marks, &footer->schema);
     return STATUS_OK;
 }

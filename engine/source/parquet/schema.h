@@ -16,8 +16,8 @@ enum stored_calendar {
     CALENDAR_UNKNOWN,
 };
 
-/* By which order a writer chose a leaf's bounds. */
-enum bound_order { BOUNDS_UNSTATED, BOUNDS_OF_TYPE, BOUNDS_FOREIGN };
+/* By which order a writer chose a leaf's bounds. The last is one that we don't know, or a fault. */
+enum bound_order { BOUNDS_UNSTATED, BOUNDS_OF_TYPE, BOUNDS_UNUSABLE };
 
 /* How a leaf's values are stored. An annotation that doesn't suit the physical type is dropped. */
 struct stored_type {
@@ -41,6 +41,7 @@ struct parquet_node {
     uint8_t definition, slot_definition, slot_repetition;
     bool ambiguous;         /* A sibling has the same name but for letter case. */
     uint8_t order;          /* A leaf's enum bound_order. */
+    bool miscounts_nulls;   /* The writer of a leaf is known to. */
     bool has_renamed_child; /* A mapping binds its children otherwise than their names would. */
     int child_count;        /* NODE_LIST: the element. NODE_MAP: the key and the value. */
     int first_leaf, leaf_count;
