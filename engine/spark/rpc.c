@@ -6,14 +6,13 @@
 #include "engine/spark/rpc.h"
 
 #include <arpa/inet.h>
-#include <curl/curl.h>
 #include <stdlib.h>
 #include <strings.h>
 
 #include "engine/storage/path.h"
+#include "engine/storage/remote/handle.h"
 
 #define PREFIX_BYTES 5
-#define CONNECT_SECONDS 10L
 /* A host that vanishes is noticed after about ten of these. */
 #define KEEPALIVE_SECONDS 5L
 #define POLL_MS 20
@@ -28,7 +27,7 @@ enum grpc_status {
     GRPC_UNAUTHENTICATED = 16
 };
 
-struct transfer {
+struct call_state {
     const struct spark_address *address;
     struct rpc *rpc;
     struct arena *arena;
@@ -40,8 +39,8 @@ struct transfer {
 
 static size_t take_body(char *data, size_t size, size_t count, void *state)
 {
-    struct transfer *transfer = state;
-    struct buffer *reply = &transfer->reply;
+    struct call_state *call = state;
+    struct buffer *reply = &call->reply;
     buffer_append(reply, data, size * count);
     size_t at = 0;
     while (!reply->failed && reply->length - at >= PREFIX_BYTES) {
@@ -52,9 +51,9 @@ static size_t take_body(char *data, size_t size, size_t count, void *state)
             return 0;
         if (reply->length - at - PREFIX_BYTES < length)
             break;
-        if (transfer->rpc->receive)
-            transfer->rpc->receive(transfer->rpc->state,
-                                   (struct proto){reply->data + at + PREFIX_BYTES, length});
+        if (call->rpc->receive)
+            call->rpc->receive(call->rpc->state,
+                               (struct proto){reply->data + at + PREFIX_BYTES, length});
         at += PREFIX_BYTES + length;
     }
     if (at)
@@ -64,14 +63,14 @@ static size_t take_body(char *data, size_t size, size_t count, void *state)
 
 static size_t take_header(char *data, size_t size, size_t count, void *state)
 {
-    struct transfer *transfer = state;
-    char *value = arena_strndup(transfer->arena, data, size * count);
+    struct call_state *call = state;
+    char *value = arena_strndup(call->arena, data, size * count);
     value[strcspn(value, "\r\n")] = '\0';
     const char *name = strsep(&value, ":");
     if (value && strcasecmp(name, "grpc-status") == 0)
-        transfer->status = strtol(value, NULL, 10);
+        call->status = strtol(value, NULL, 10);
     if (value && strcasecmp(name, "grpc-message") == 0)
-        transfer->message = path_decode(transfer->arena, value);
+        call->message = path_decode(call->arena, value);
     return size * count;
 }
 
@@ -92,18 +91,17 @@ static enum status code_for(const char *message)
     return STATUS_REMOTE_ERROR;
 }
 
-static enum status report_refusal(const struct transfer *transfer, struct error *err)
+static enum status report_refusal(const struct call_state *call, struct error *err)
 {
-    if (transfer->status == GRPC_UNAUTHENTICATED || transfer->status == GRPC_DENIED)
+    if (call->status == GRPC_UNAUTHENTICATED || call->status == GRPC_DENIED)
         return error_set(err, STATUS_REMOTE_ERROR, "Check the token in --spark.",
-                         "Spark at %s did not accept the credentials",
-                         transfer->address->authority);
+                         "Spark at %s did not accept the credentials", call->address->authority);
     /* An older Spark also computes some functions differently, so there is no way around this. */
-    if (transfer->status == GRPC_UNIMPLEMENTED)
+    if (call->status == GRPC_UNIMPLEMENTED)
         return error_set(err, STATUS_UNSUPPORTED, "Point --spark at Spark 4.1 or later.",
-                         "Spark at %s does not know the request %s", transfer->address->authority,
-                         transfer->rpc->method);
-    const char *message = transfer->message + strspn(transfer->message, " \n");
+                         "Spark at %s does not know the request %s", call->address->authority,
+                         call->rpc->method);
+    const char *message = call->message + strspn(call->message, " \n");
     if (strncmp(message, RAISED REFUSAL, strlen(RAISED REFUSAL)) == 0) {
         message += strlen(RAISED);
         const char *state = strstr(message, " SQLSTATE: ");
@@ -117,22 +115,21 @@ static enum status report_refusal(const struct transfer *transfer, struct error 
                      (int)(end ? (size_t)(end - message) : strlen(message)), message);
 }
 
-static enum status judge(struct transfer *transfer, CURL *handle, CURLcode result,
-                         struct error *err)
+static enum status judge(struct call_state *call, CURL *handle, CURLcode result, struct error *err)
 {
-    const char *authority = transfer->address->authority;
+    const char *authority = call->address->authority;
     long http_status = 0;
     curl_easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &http_status);
     if (http_status == 401 || http_status == 403)
-        transfer->status = GRPC_DENIED;
-    if (transfer->status == GRPC_UNAUTHENTICATED || transfer->status == GRPC_DENIED)
-        transfer->rpc->was_heard = false;
-    if (transfer->status != GRPC_NONE)
-        return transfer->status == GRPC_OK ? STATUS_OK : report_refusal(transfer, err);
-    TRY(buffer_status(&transfer->reply, err));
-    const char *reason = *transfer->problem ? transfer->problem : curl_easy_strerror(result);
+        call->status = GRPC_DENIED;
+    if (call->status == GRPC_UNAUTHENTICATED || call->status == GRPC_DENIED)
+        call->rpc->was_heard = false;
+    if (call->status != GRPC_NONE)
+        return call->status == GRPC_OK ? STATUS_OK : report_refusal(call, err);
+    TRY(buffer_status(&call->reply, err));
+    const char *reason = *call->problem ? call->problem : curl_easy_strerror(result);
     if (http_status && http_status != 200)
-        reason = arena_printf(transfer->arena, "the reply has HTTP status %ld", http_status);
+        reason = arena_printf(call->arena, "the reply has HTTP status %ld", http_status);
     else if (result == CURLE_OK)
         reason = "the reply has no gRPC status";
     if (http_status == 200)
@@ -143,52 +140,46 @@ static enum status judge(struct transfer *transfer, CURL *handle, CURLcode resul
                      "could not reach Spark at %s: %s", authority, reason);
 }
 
-static struct curl_slist *set_options(struct transfer *transfer, CURL *handle, struct proto body)
+static struct curl_slist *set_options(struct call_state *call, CURL *handle, struct proto body)
 {
-    const struct spark_address *address = transfer->address;
+    const struct spark_address *address = call->address;
     struct curl_slist *headers = curl_slist_append(NULL, "content-type: application/grpc");
     headers = curl_slist_append(headers, "te: trailers");
     if (address->token)
         headers = curl_slist_append(
-            headers, arena_printf(transfer->arena, "authorization: Bearer %s", address->token));
+            headers, arena_printf(call->arena, "authorization: Bearer %s", address->token));
     curl_easy_setopt(handle, CURLOPT_URL,
-                     arena_printf(transfer->arena, "%s://%s/spark.connect.SparkConnectService/%s",
+                     arena_printf(call->arena, "%s://%s/spark.connect.SparkConnectService/%s",
                                   address->uses_tls ? "https" : "http", address->authority,
-                                  transfer->rpc->method));
+                                  call->rpc->method));
     curl_easy_setopt(
         handle, CURLOPT_HTTP_VERSION,
         (long)(address->uses_tls ? CURL_HTTP_VERSION_2TLS : CURL_HTTP_VERSION_2_PRIOR_KNOWLEDGE));
-    if (address->ca_file)
-        curl_easy_setopt(handle, CURLOPT_CAINFO, address->ca_file);
     /* An HTTP proxy can't carry gRPC, so one in the environment is meant for something else. */
     curl_easy_setopt(handle, CURLOPT_PROXY, "");
     curl_easy_setopt(handle, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(handle, CURLOPT_POSTFIELDS, body.data);
     curl_easy_setopt(handle, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body.length);
     curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, take_body);
-    curl_easy_setopt(handle, CURLOPT_WRITEDATA, transfer);
+    curl_easy_setopt(handle, CURLOPT_WRITEDATA, call);
     curl_easy_setopt(handle, CURLOPT_HEADERFUNCTION, take_header);
-    curl_easy_setopt(handle, CURLOPT_HEADERDATA, transfer);
-    curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, transfer->problem);
-    curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, CONNECT_SECONDS);
-    curl_easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(handle, CURLOPT_HEADERDATA, call);
     curl_easy_setopt(handle, CURLOPT_TCP_KEEPIDLE, KEEPALIVE_SECONDS);
     curl_easy_setopt(handle, CURLOPT_TCP_KEEPINTVL, KEEPALIVE_SECONDS);
     return headers;
 }
 
-static enum status exchange(struct transfer *transfer, CURLM *multi, CURL *handle,
-                            struct work *work, struct error *err)
+static enum status exchange(struct call_state *call, CURLM *multi, CURL *handle, struct work *work,
+                            struct error *err)
 {
     for (int running = 1; running;) {
         TRY(work_check(work, err));
         CURLMcode code = curl_multi_perform(multi, &running);
         long sent_bytes = 0;
         curl_easy_getinfo(handle, CURLINFO_REQUEST_SIZE, &sent_bytes);
-        transfer->rpc->was_heard = sent_bytes > 0;
-        if (running && transfer->rpc->wait)
-            transfer->rpc->wait(transfer->rpc->waiter);
+        call->rpc->was_heard = sent_bytes > 0;
+        if (running && call->rpc->wait)
+            call->rpc->wait(call->rpc->waiter);
         if (code == CURLM_OK && running)
             code = curl_multi_poll(multi, NULL, 0, POLL_MS, NULL);
         if (code != CURLM_OK)
@@ -197,7 +188,7 @@ static enum status exchange(struct transfer *transfer, CURLM *multi, CURL *handl
     }
     int left;
     const CURLMsg *outcome = curl_multi_info_read(multi, &left);
-    return judge(transfer, handle, outcome ? outcome->data.result : CURLE_RECV_ERROR, err);
+    return judge(call, handle, outcome ? outcome->data.result : CURLE_RECV_ERROR, err);
 }
 
 static enum status frame(const struct buffer *request, struct arena *arena, struct proto *body,
@@ -222,29 +213,29 @@ static enum status frame(const struct buffer *request, struct arena *arena, stru
 enum status rpc_call(const struct spark_address *address, struct work *work, struct rpc *rpc,
                      struct error *err)
 {
-    struct transfer transfer = {address,
-                                rpc,
-                                arena_create(&work->memory),
-                                {.account = &work->memory},
-                                GRPC_NONE,
-                                "it gave no reason"};
+    struct call_state call = {address,
+                              rpc,
+                              arena_create(&work->memory),
+                              {.account = &work->memory},
+                              GRPC_NONE,
+                              "it gave no reason"};
     struct curl_slist *headers = NULL;
     struct proto body = {0};
     CURLM *multi = curl_multi_init();
-    CURL *handle = curl_easy_init();
-    enum status status = multi && handle ? frame(rpc->request, transfer.arena, &body, err)
+    CURL *handle = http_handle_create(address->ca_file, call.problem);
+    enum status status = multi && handle ? frame(rpc->request, call.arena, &body, err)
                                          : error_set(err, STATUS_OUT_OF_MEMORY, NULL,
                                                      "no memory is left for a call to Spark");
     if (status == STATUS_OK) {
-        headers = set_options(&transfer, handle, body);
+        headers = set_options(&call, handle, body);
         curl_multi_add_handle(multi, handle);
-        status = exchange(&transfer, multi, handle, work, err);
+        status = exchange(&call, multi, handle, work, err);
         curl_multi_remove_handle(multi, handle);
     }
     curl_easy_cleanup(handle);
     curl_multi_cleanup(multi);
     curl_slist_free_all(headers);
-    buffer_free(&transfer.reply);
-    arena_destroy(transfer.arena);
+    buffer_free(&call.reply);
+    arena_destroy(call.arena);
     return status;
 }

@@ -112,6 +112,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if "Range" in ignored or not self.headers["Range"]:
             return 200, content, headers
         first, last = map(int, self.headers["Range"][6:].split("-"))
+        last = min(last, first + self.server.most_range_bytes - 1)
         if first >= len(content):
             return refusal(416, "InvalidRange")
         headers["Content-Range"] = f"bytes {first}-{min(last, len(content) - 1)}/{len(content)}"
@@ -135,15 +136,23 @@ class Handler(http.server.BaseHTTPRequestHandler):
             text += f"<NextContinuationToken>{token}</NextContinuationToken>"
         return 200, f"<ListBucketResult>{text}<EncodingType>url</EncodingType></ListBucketResult>"
 
+    def list_uploads(self):
+        after = self.query.get("key-marker", ""), self.query.get("upload-id-marker", "")
+        found = [(name[5:], number) for number, (name, _) in list(self.server.uploads.items())]
+        found = sorted(one for one in found if one[0].startswith(self.query["prefix"]))
+        found = [one for one in found if one > after]
+        text = f"<IsTruncated>{str(len(found) > 1000).lower()}</IsTruncated>"
+        for key, number in found[:1000]:
+            text += f"<Upload><Key>{key}</Key><UploadId>{number}</UploadId></Upload>"
+        if len(found) > 1000:
+            text += f"<NextKeyMarker>{key}</NextKeyMarker>"
+            text += f"<NextUploadIdMarker>{number}</NextUploadIdMarker>"
+        return 200, f"<ListMultipartUploadsResult>{text}</ListMultipartUploadsResult>"
+
     def upload(self):
         uploads, number = self.server.uploads, self.query.get("uploadId")
         if self.command == "GET":
-            text = "".join(
-                f"<Upload><Key>{name[5:]}</Key><UploadId>{number}</UploadId></Upload>"
-                for number, (name, _) in list(uploads.items())
-                if name.startswith(f"lake/{self.query['prefix']}")
-            )
-            return 200, f"<ListMultipartUploadsResult>{text}</ListMultipartUploadsResult>"
+            return self.list_uploads()
         if number is None:
             uploads[number := f"+/={len(self.server.requests)}.{id(self)}"] = (self.name, {})
             self.server.metadata[number] = self.metadata()
@@ -175,7 +184,7 @@ class Mock(Background):
         super().__init__(Handler)
         self.objects, self.uploads, self.metadata = {}, {}, {}
         self.region, self.token, self.is_public = REGION, None, False
-        self.ignored_headers = ()
+        self.ignored_headers, self.most_range_bytes = (), 2**40
         self.meddle = lambda handler: None
 
     def reads(self):

@@ -257,6 +257,50 @@ def test_passing_failures_are_retried(store, server):
     assert server.rows(COUNT) == totals(100000)
 
 
+@pytest.mark.parametrize(
+    "reply",
+    [
+        refusal(400, "Throttling"),
+        refusal(307, "TemporaryRedirect"),
+        (200, '<?xml version="1.0" encoding="UTF-8"?>\n'),
+    ],
+)
+def test_a_listing_is_asked_for_again(store, server, reply):
+    store.objects["lake/t/f.csv"] = csv(0, 1)
+    server.register("t", "s3://lake/t")
+    replies = [reply]
+    store.meddle = lambda request: replies and replies.pop()
+    assert server.rows(COUNT) == totals(2) and not replies
+
+
+@pytest.mark.parametrize(
+    "reply", [refusal(301, "PermanentRedirect"), refusal(400, "IllegalLocationConstraintException")]
+)
+def test_a_bucket_is_asked_for_its_region_if_a_refusal_names_none(store, reply):
+    def redirect(request):
+        if f"/{store.region}/" in request.headers["Authorization"]:
+            return None
+        is_about_bucket = (request.command, request.name) == ("HEAD", "lake")
+        return (301, "", {"x-amz-bucket-region": store.region}) if is_about_bucket else reply
+
+    store.objects["lake/t.csv"] = csv(0, 1)
+    store.region, store.meddle = "ap-east-1", redirect
+    with Checked(roots=["s3://lake"], env=store.env | FEW_ATTEMPTS | {"AWS_REGION": ""}) as server:
+        server.register("t", "s3://lake/t.csv")
+        assert server.rows(COUNT) == totals(2)
+        store.meddle = lambda request: reply
+        assert "names no other region" in problem(server.query, COUNT)[2]
+
+
+def test_a_server_may_send_less_of_a_range_than_was_asked_for(store, server):
+    """RFC 9110, section 15.3.7."""
+    store.objects["lake/t.parquet"] = rendered(server, "parquet", 100000)
+    store.most_range_bytes = 50000
+    server.register("t", "s3://lake/t.parquet")
+    assert server.rows(COUNT) == totals(100000)
+    assert any(headers["Range"] for *_, headers, _ in store.requests)
+
+
 def test_a_store_that_keeps_failing_is_given_up_on(store):
     store.objects |= {f"lake/t/{i}.csv": csv(i) for i in range(20)}
     with Checked(roots=["s3://lake"], env=store.env | FEW_ATTEMPTS) as server:

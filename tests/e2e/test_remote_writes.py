@@ -67,6 +67,14 @@ def test_a_part_is_sent_again_whole_and_a_200_may_be_a_failure(writer):
     eventually(lambda: not bucket.uploads, 20)
 
 
+def test_a_part_whose_reply_lacks_its_etag_is_sent_again(writer):
+    server, bucket = writer
+    replies = [(200, "")]
+    bucket.meddle = lambda request: "partNumber" in request.query and replies and replies.pop()
+    server.query(LARGE, output={"path": "s3://lake/out/f.csv"})
+    assert bucket.objects["lake/out/f.csv"] == LARGE_CSV
+
+
 @pytest.mark.parametrize("sql", ["SELECT 1 AS id", LARGE], ids=["whole", "parts"])
 def test_a_write_whose_reply_is_lost_has_still_succeeded(writer, sql):
     server, bucket = writer
@@ -182,6 +190,7 @@ def test_an_index_in_a_bucket_is_compressed_more_readily(store):  # noqa: F811
 
 def test_what_a_crash_or_a_failure_left_in_the_bucket_is_swept(store):  # noqa: F811
     root, arrived, released = Root(store, None), threading.Event(), threading.Event()
+    left_count = 1001  # More than a page.
     with Checked("--index-root", root.path, env=store.env) as server:
         add_file(server, 0)
         server.register("t", server.folder / "t")
@@ -189,7 +198,7 @@ def test_what_a_crash_or_a_failure_left_in_the_bucket_is_swept(store):  # noqa: 
 
         def refuse_marker(request):
             if request.command == "PUT" and request.name.endswith("_SUCCESS"):
-                store.uploads["left"] = (request.name, {})
+                store.uploads |= {f"+/={i}": (request.name, {}) for i in range(left_count)}
                 arrived.set()
                 released.wait()
                 return refusal(403, "AccessDenied")
@@ -201,7 +210,8 @@ def test_what_a_crash_or_a_failure_left_in_the_bucket_is_swept(store):  # noqa: 
         server.stop(signal.SIGKILL)
         released.set()
         server.start()
-        assert root.holds_only(kept)
+        assert root.holds_only(kept) and eventually(lambda: not store.uploads, 20)
+        left_count = 1
         assert problem(server.create_index, "j", "t", ["id"])[0] == 502
         assert root.holds_only(kept) and eventually(lambda: not store.uploads, 20)
 

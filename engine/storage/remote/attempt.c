@@ -7,7 +7,6 @@
 
 /* The files are read again after this long, so that keys can be renewed. */
 #define SETTINGS_LIFE_NS 2000000000
-#define CONNECT_SECONDS 10L
 #define SILENCE_SECONDS 30L
 /* While S3 copies an object or joins its parts, it sends too few spaces to count as a speed. */
 #define SLOW_SILENCE_SECONDS 900L
@@ -77,19 +76,20 @@ static void add_header(struct attempt *attempt, const char *line)
     attempt->headers = header;
 }
 
-static const char *address_s3(const struct client *client, const struct transfer *transfer)
+static const char *address_s3(const struct client *client, const struct transfer *transfer,
+                              const struct request *request)
 {
     const struct s3_settings *settings = &client->settings;
-    const struct request *request = &transfer->request;
     struct attempt *attempt = transfer->attempt;
     struct arena *arena = attempt->arena;
     const char *bucket = s3_bucket(arena, request->path);
     const char *region = map_get(&client->regions, bucket, strlen(bucket));
     region = region ? region : settings->region ? settings->region : "us-east-1";
     attempt->region = arena_strdup(arena, region);
-    const char *url = s3_url(arena, settings, region,
-                             request_is_listing(request) ? arena_printf(arena, "s3://%s", bucket)
-                                                         : request->path);
+    bool is_for_bucket = request_is_listing(request) || transfer->asks_region;
+    const char *url =
+        s3_url(arena, settings, region,
+               is_for_bucket ? arena_printf(arena, "s3://%s", bucket) : request->path);
     attempt->endpoint = arena_strndup(arena, url, strchr(strstr(url, "://") + 3, '/') - url);
     if ((attempt->is_signed = settings->key_id)) {
         curl_easy_setopt(attempt->easy, CURLOPT_AWS_SIGV4,
@@ -145,38 +145,32 @@ enum status attempt_begin(struct client *client, struct transfer *transfer)
         transfer->err = client->settings_error;
         return transfer->err.code = STATUS_REMOTE_ERROR;
     }
-    CURL *easy = curl_easy_init();
-    if (!easy)
-        return error_set(&transfer->err, STATUS_OUT_OF_MEMORY, NULL, "could not start a request");
     struct arena *arena = arena_create(NULL);
-    struct attempt *attempt = transfer->attempt = NEW(arena, struct attempt);
-    *attempt = (struct attempt){arena, easy};
+    struct attempt *attempt = NEW(arena, struct attempt);
+    CURL *easy = attempt->easy = http_handle_create(client->settings.ca_bundle, attempt->reason);
+    if (!easy) {
+        arena_destroy(arena);
+        return error_set(&transfer->err, STATUS_OUT_OF_MEMORY, NULL, "could not start a request");
+    }
+    attempt->arena = arena;
+    transfer->attempt = attempt;
     buffer_free(&transfer->response.text);
     transfer->response = (struct response){0};
-    curl_easy_setopt(easy, CURLOPT_URL, path_is_s3(path) ? address_s3(client, transfer) : path);
-    curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
+    const struct request *request =
+        transfer->asks_region ? &(struct request){"HEAD", path} : &transfer->request;
+    curl_easy_setopt(easy, CURLOPT_URL,
+                     path_is_s3(path) ? address_s3(client, transfer, request) : path);
     curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L);
     /* Stores limit the speed of each connection, so sharing one would be slow. */
     curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
-    curl_easy_setopt(easy, CURLOPT_USERAGENT, "lakedex");
-    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
-    /* Otherwise dropping a handle waits for its name to be looked up. */
-    curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
-    curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, CONNECT_SECONDS);
     curl_easy_setopt(easy, CURLOPT_LOW_SPEED_LIMIT, 1L);
     curl_easy_setopt(easy, CURLOPT_LOW_SPEED_TIME,
-                     transfer->request.is_slow ? SLOW_SILENCE_SECONDS : SILENCE_SECONDS);
-    curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
+                     request->is_slow ? SLOW_SILENCE_SECONDS : SILENCE_SECONDS);
     curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, RECEIVE_BUFFER_BYTES);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, receive);
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
     curl_easy_setopt(easy, CURLOPT_PRIVATE, transfer);
-    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, attempt->reason);
-    if (client->settings.ca_bundle)
-        curl_easy_setopt(easy, CURLOPT_CAINFO, client->settings.ca_bundle);
-    /* Only without a folder of certificates does libcurl parse the bundle once for all. */
-    curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
-    describe_request(&transfer->request, attempt);
+    describe_request(request, attempt);
     return STATUS_OK;
 }
 

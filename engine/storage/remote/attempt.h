@@ -2,9 +2,8 @@
  * response. Only the thread that runs the transfers calls these. */
 #pragma once
 
-#include <curl/curl.h>
-
 #include "base/map.h"
+#include "engine/storage/remote/handle.h"
 #include "engine/storage/remote/s3_settings.h"
 #include "engine/storage/remote/transfer.h"
 
@@ -28,9 +27,9 @@ struct attempt {
 };
 
 enum verdict {
-    VERDICT_FINAL,     /* The transfer's status is its outcome. */
-    VERDICT_ELSEWHERE, /* Ask again at once, in the place that was named. */
-    VERDICT_PASSING,   /* The status is a failure that may pass. */
+    VERDICT_FINAL,   /* The transfer's status is its outcome. */
+    VERDICT_ONWARD,  /* Ask again at once: in another place, or for the rest. */
+    VERDICT_PASSING, /* The status is a failure that may pass. */
 };
 
 /* attempt.c. Sets transfer->attempt, or fails with transfer->err. */

@@ -72,7 +72,7 @@ static void conclude(struct transfer *transfer, CURLcode result)
         transfer->resume_ns = now_ns + most / 2 + (int64_t)(hash_u64(now_ns) % (most / 2));
         leave_running(transfer, TRANSFER_RESTING);
     } else {
-        leave_running(transfer, verdict == VERDICT_ELSEWHERE ? TRANSFER_QUEUED : TRANSFER_ENDED);
+        leave_running(transfer, verdict == VERDICT_ONWARD ? TRANSFER_QUEUED : TRANSFER_ENDED);
     }
 }
 

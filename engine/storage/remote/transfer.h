@@ -33,7 +33,8 @@ struct request {
     size_t bytes;
     char *into;
     bool is_probe; /* A GET that stands in for a HEAD. */
-    bool is_slow;  /* The store may work on it for minutes. */
+    bool needs_etag;
+    bool is_slow; /* The store may work on it for minutes. */
 };
 
 struct response {
@@ -50,7 +51,7 @@ enum transfer_state { TRANSFER_QUEUED, TRANSFER_RESTING, TRANSFER_RUNNING, TRANS
 
 /* Start from {request}. The response may be read once the transfer has ended. */
 struct transfer {
-    struct request request;
+    struct request request; /* Its range shrinks as parts of it arrive. */
     struct response response;
     /* The rest is the module's. */
     enum status status;
@@ -59,6 +60,7 @@ struct transfer {
     pthread_cond_t ended;
     TAILQ_ENTRY(transfer) link;
     bool is_awaited, is_abandoned;
+    bool asks_region; /* The next attempt only asks the bucket where it lies. */
     int64_t resume_ns;
     int failure_count, redirect_count;
     char *redirected_path;

@@ -1,6 +1,7 @@
 /* engine/storage/remote/verdict.c: judges a response: whether it is what was asked for, of the
  * version that was listed, and if not, what the user should be told. */
 #include <stdlib.h>
+#include <strings.h>
 #include <xxhash.h>
 
 #include "engine/storage/path.h"
@@ -9,6 +10,7 @@
 #include "engine/storage/storage_internal.h"
 
 #define MAX_REDIRECTS 5
+#define REGION_HEADER "x-amz-bucket-region"
 #define CHECK_ENDPOINT "Check AWS_ENDPOINT_URL, and that the server is running."
 
 static const struct {
@@ -23,6 +25,27 @@ static const struct {
     {"InvalidBucketName", "the bucket's name is not valid", NULL},
     {"RequestTimeTooSkewed", "this machine's clock is wrong", NULL},
 };
+
+/* These come with a 400 or a 409, or in the text of a 200. */
+static const char *const passing_codes[] = {"RequestTimeout",
+                                            "RequestTimeoutException",
+                                            "InternalError",
+                                            "ServiceUnavailable",
+                                            "OperationAborted",
+                                            "PriorRequestNotComplete",
+                                            "ConditionalRequestConflict",
+                                            "SlowDown",
+                                            "Throttling",
+                                            "ThrottlingException",
+                                            "KMS.ThrottlingException",
+                                            "RequestThrottled",
+                                            "RequestLimitExceeded",
+                                            "BandwidthLimitExceeded",
+                                            NULL};
+
+/* The bucket lies elsewhere, and the response need not say where. */
+static const char *const misplaced_codes[] = {"PermanentRedirect", "TemporaryRedirect", "Redirect",
+                                              "IllegalLocationConstraintException", NULL};
 
 void remote_set_version(struct file_stat *file, const char *etag, int64_t modified_ns)
 {
@@ -125,7 +148,7 @@ static bool is_listed_version(const struct transfer *transfer)
 
 static enum verdict judge_range(struct transfer *transfer)
 {
-    const struct request *request = &transfer->request;
+    struct request *request = &transfer->request;
     struct response *response = &transfer->response;
     if (!is_listed_version(transfer))
         return judge_changed(transfer);
@@ -133,13 +156,24 @@ static enum verdict judge_range(struct transfer *transfer)
         return fail(transfer, VERDICT_FINAL, STATUS_REMOTE_ERROR,
                     "Use a server that honours Range, or a larger --memory.",
                     "the server sends only whole files, and this one is too large to hold");
-    const char *range = header(transfer, "Content-Range");
-    bool starts_right = response->code == 200 || (strncmp(range, "bytes ", 6) == 0 &&
-                                                  strtoll(range + 6, NULL, 10) == request->offset);
-    if (!starts_right || transfer->attempt->received_bytes != request->bytes)
+    size_t bytes = transfer->attempt->received_bytes;
+    const char *range =
+        arena_printf(transfer->attempt->arena, "bytes %lld-%lld/", (long long)request->offset,
+                     (long long)request->offset + (long long)bytes - 1);
+    bool is_right = response->code == 200 ? bytes == request->bytes
+                                          : bytes > 0 && bytes <= request->bytes &&
+                                                strncasecmp(header(transfer, "Content-Range"),
+                                                            range, strlen(range)) == 0;
+    if (!is_right)
         return fail(transfer, VERDICT_PASSING, STATUS_REMOTE_ERROR, NULL,
                     "the server sent other bytes than were asked for");
-    return VERDICT_FINAL;
+    if (bytes == request->bytes)
+        return VERDICT_FINAL;
+    /* HTTP lets a server send only the start of a range. */
+    request->offset += (int64_t)bytes;
+    request->into += bytes;
+    request->bytes -= bytes;
+    return VERDICT_ONWARD;
 }
 
 static enum verdict follow_redirect(struct transfer *transfer)
@@ -164,7 +198,7 @@ static enum verdict follow_redirect(struct transfer *transfer)
                     "it redirects too often");
     memory_free(transfer->redirected_path);
     transfer->redirected_path = strcpy(memory_alloc_small(NULL, strlen(path) + 1), path);
-    return VERDICT_ELSEWHERE;
+    return VERDICT_ONWARD;
 }
 
 /* Buckets lie in any of Amazon's regions, but another store's region is taken as it was set. */
@@ -180,21 +214,40 @@ static enum verdict change_region(struct client *client, struct transfer *transf
     const char *bucket = s3_bucket(arena, transfer->request.path);
     *map_slot(&client->regions, bucket, strlen(bucket)) =
         arena_strdup(client->regions.arena, region);
-    return VERDICT_ELSEWHERE;
+    return VERDICT_ONWARD;
+}
+
+static bool is_one_of(const char *name, const char *const *names)
+{
+    while (*names && strcmp(name, *names) != 0)
+        names++;
+    return *names;
+}
+
+static bool names_other_region(const struct transfer *transfer, const char *region)
+{
+    return s3_is_region(region) && strcmp(region, transfer->attempt->region) != 0;
+}
+
+/* A bucket tells its region also to those who may not read it. A redirect within a region lasts
+ * only until S3's names have spread. */
+static enum verdict judge_region(struct client *client, struct transfer *transfer)
+{
+    const char *region = header(transfer, REGION_HEADER);
+    transfer->asks_region = false;
+    if (names_other_region(transfer, region))
+        return change_region(client, transfer, region);
+    return fail(transfer, VERDICT_PASSING, STATUS_REMOTE_ERROR,
+                "Check AWS_REGION and AWS_ENDPOINT_URL.",
+                arena_printf(transfer->attempt->arena,
+                             "endpoint %s redirects the request, but names no other region",
+                             transfer->attempt->endpoint));
 }
 
 static bool may_pass(long code, const char *name)
 {
-    /* These come with a 400 or a 409, or in the text of a 200. */
-    static const char *const names[] = {"RequestTimeout",          "InternalError",
-                                        "ServiceUnavailable",      "SlowDown",
-                                        "OperationAborted",        "ThrottlingException",
-                                        "KMS.ThrottlingException", "ConditionalRequestConflict"};
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (strcmp(name, names[i]) == 0)
-            return true;
-    }
-    return code == 408 || code == 429 || (code >= 500 && code != 501 && code != 505);
+    return is_one_of(name, passing_codes) || code == 408 || code == 429 ||
+           (code >= 500 && code != 501 && code != 505);
 }
 
 /* Only the code and the message are shown, since the rest of the text may repeat a token. */
@@ -203,11 +256,12 @@ static enum verdict judge_s3_refusal(struct client *client, struct transfer *tra
 {
     const struct attempt *attempt = transfer->attempt;
     long code = transfer->response.code;
-    const char *name = xml_text(xml, "Code"), *region = header(transfer, "x-amz-bucket-region");
+    const char *name = xml_text(xml, "Code"), *region = header(transfer, REGION_HEADER);
     region = *region ? region : xml_text(xml, "Region");
-    if ((code == 301 || code == 307 || code == 400) && s3_is_region(region) &&
-        strcmp(region, attempt->region) != 0)
+    if ((code / 100 == 3 || code == 400) && names_other_region(transfer, region))
         return change_region(client, transfer, region);
+    if ((transfer->asks_region = is_one_of(name, misplaced_codes)))
+        return VERDICT_ONWARD;
     for (size_t i = 0; i < COUNT_OF(complaints); i++) {
         if (strcmp(name, complaints[i].code) == 0)
             return fail(transfer, VERDICT_FINAL, STATUS_REMOTE_ERROR, complaints[i].hint,
@@ -243,6 +297,7 @@ static enum verdict judge_refusal(struct client *client, struct transfer *transf
     const char *name = xml_text(xml, "Code");
     bool is_missing = (code == 404 || code == 410) &&
                       (!is_s3 || strcmp(name, "NoSuchKey") == 0 ||
+                       (strcmp(name, "NoSuchUpload") == 0 && !request->body) ||
                        (!transfer->response.text.length && !request->query && !request->body));
     if (request->version && (code == 412 || code == 416 || is_missing))
         return judge_changed(transfer);
@@ -272,10 +327,16 @@ enum verdict attempt_judge(struct client *client, struct transfer *transfer, CUR
         return VERDICT_FINAL;
     if (result != CURLE_OK && !transfer->attempt->is_cut_short)
         return judge_silence(transfer, result);
+    if (transfer->asks_region)
+        return judge_region(client, transfer);
     if (response->code / 100 != 2)
         return judge_refusal(client, transfer);
     if (request->version)
         return judge_range(transfer);
+    /* libcurl takes headers that break off for a whole response. */
+    if (request->needs_etag && !response->etag[0])
+        return fail(transfer, VERDICT_PASSING, STATUS_REMOTE_ERROR, NULL,
+                    "the store's answer has no ETag");
     if (!request->answer)
         return VERDICT_FINAL;
     struct xml_elements xml = xml_read(transfer->attempt->arena, &response->text);
@@ -284,7 +345,7 @@ enum verdict attempt_judge(struct client *client, struct transfer *transfer, CUR
     /* S3 sends its 200 before the work begins, and the text that follows may be malformed. */
     const struct buffer *text = &response->text;
     if (xml.count == 0 &&
-        (request->is_slow || !text->length ||
+        (request->is_slow || !text->length || memmem(text->data, text->length, "<?xml", 5) ||
          memmem(text->data, text->length, request->answer, strlen(request->answer))))
         return fail(transfer, VERDICT_PASSING, STATUS_REMOTE_ERROR, NULL,
                     "the store's answer broke off");

@@ -153,7 +153,8 @@ static enum status part_task(void *state, size_t task, int lane, struct error *e
     struct request request = {
         "PUT", upload->copy->to,
         .query = arena_printf(arena, "partNumber=%zu&%s", number + 1, upload->query),
-        .body_bytes = (size_t)MIN(upload->part_bytes, upload->copy->from.bytes - offset)};
+        .body_bytes = (size_t)MIN(upload->part_bytes, upload->copy->from.bytes - offset),
+        .needs_etag = true};
     enum status status =
         send_range(uploading->work, request, &upload->copy->from, offset, part->etag, err);
     arena_destroy(arena);
@@ -290,14 +291,14 @@ static enum status remove_task(void *state, size_t task, int lane, struct error 
     return status == STATUS_PATH_NOT_FOUND ? STATUS_OK : status;
 }
 
-/* Listing uploads takes a right of its own, without which they are left to the bucket's rules. */
-static void find_uploads(struct removing *removing, const char *folder, struct arena *arena)
+/* Adds the uploads of one page, which it gives. Listing them takes a right of its own, without
+ * which they are left to the bucket's rules. */
+static struct xml_elements add_uploads(struct removing *removing, const char *folder,
+                                       const char *query, struct arena *arena)
 {
     const char *bucket = arena_printf(arena, "s3://%s", s3_bucket(arena, folder)), *key = "";
-    const char *query = encoded(arena, "prefix=", arena_printf(arena, "%s/", s3_key(folder)), "");
-    struct request request = {.path = folder,
-                              .query = arena_printf(arena, "%s&uploads=", query),
-                              .answer = "ListMultipartUploadsResult"};
+    struct request request = {
+        .path = folder, .query = query, .answer = "ListMultipartUploadsResult"};
     struct xml_elements answer = {0};
     struct error ignored;
     remote_ask(removing->work, &request, arena, &answer, &ignored);
@@ -309,6 +310,21 @@ static void find_uploads(struct removing *removing, const char *folder, struct a
             LIST_PUSH(arena, &removing->requests,
                       (struct request){"DELETE", key,
                                        .query = encoded(arena, "uploadId=", element->text, "")});
+    }
+    return answer;
+}
+
+static void find_uploads(struct removing *removing, const char *folder, struct arena *arena)
+{
+    const char *prefix = encoded(arena, "prefix=", arena_printf(arena, "%s/", s3_key(folder)), "");
+    const char *query = arena_printf(arena, "%s&uploads=", prefix);
+    for (const char *asked = ""; strcmp(query, asked) != 0;) {
+        struct xml_elements page = add_uploads(removing, folder, asked = query, arena);
+        if (strcmp(xml_text(page, "IsTruncated"), "true") == 0)
+            query = arena_printf(
+                arena, "%s&%s&%s&uploads=",
+                encoded(arena, "key-marker=", xml_text(page, "NextKeyMarker"), ""), prefix,
+                encoded(arena, "upload-id-marker=", xml_text(page, "NextUploadIdMarker"), ""));
     }
 }
 
