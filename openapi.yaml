@@ -992,6 +992,7 @@ components:
           items: {type: string}
           description: CSV. What means NULL besides an empty field.
         skip_rows: {type: integer, minimum: 0, description: CSV. Lines above each file's table.}
+        comment: {type: string, description: CSV. Lines that start with this character are left out.}
         skip_remarks: {type: boolean, description: "CSV. Leaves out # lines above the table."}
         skip_empty_rows:
           type: boolean
@@ -1000,7 +1001,9 @@ components:
         keep_blank_lines:
           type: boolean
           description: CSV of one column. A blank line is NULL, and `""` is the empty string.
-        trim: {type: boolean, description: CSV. Drops the spaces around every field.}
+        trim:
+          type: boolean
+          description: CSV. Drops the spaces around every field, so a run of them delimits only once.
         trailing_delimiter: {type: boolean, description: CSV. Rows may end with a delimiter.}
         decimal_mark:
           $ref: "#/components/schemas/PerColumn"

@@ -139,19 +139,13 @@ static enum status choose_options(const json_t *definition, struct schema schema
                                   struct sink_options *options, struct error *err)
 {
     static const char hint[] = "Copy it with CREATE TABLE AS, and insert there.";
-    static const char *const plain[][2] = {{"quote", "\""},
-                                           {"escape", "\""},
-                                           {"null_value", ""},
-                                           {"encoding", "UTF-8"},
-                                           {"decimal_mark", "."},
-                                           {"thousands_mark", ""},
-                                           {"date_format", "iso"},
-                                           {"timestamp_format", "iso"},
-                                           {"trim", ""},
-                                           {"skip_empty_rows", ""},
-                                           {"bare_values", ""},
-                                           {"row_names", ""},
-                                           {"keep_blank_lines", ""}};
+    static const char *const plain[][2] = {{"quote", "\""},         {"escape", "\""},
+                                           {"null_value", ""},      {"encoding", "UTF-8"},
+                                           {"decimal_mark", "."},   {"thousands_mark", ""},
+                                           {"date_format", "iso"},  {"timestamp_format", "iso"},
+                                           {"comment", ""},         {"trim", ""},
+                                           {"skip_empty_rows", ""}, {"bare_values", ""},
+                                           {"row_names", ""},       {"keep_blank_lines", ""}};
     const json_t *reading = field_get(definition, "options");
     const char *delimiter = field_text(reading, "delimiter");
     *options = (struct sink_options){.format = field_text(definition, "format"),

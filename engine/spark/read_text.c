@@ -216,6 +216,8 @@ static enum status translate_csv(struct reading_use *use, struct error *err)
     const struct csv_settings *settings = use->table->reading.settings;
     if (settings->dialect.escape)
         return refuse_option(use->table, "escape", err);
+    if (settings->dialect.comment)
+        return refuse_option(use->table, "comment", err);
     const char *quote = quoted_text(arena, (char[]){settings->dialect.quote, '\0'});
     use->after_view = csv_fields_sql(arena, use->table);
     for (int i = 0; i < use->columns.count; i++) {

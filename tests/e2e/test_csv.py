@@ -151,7 +151,7 @@ def test_notes_point_out_what_may_not_be_data(csv):
     assert "currency" in csv("item,n\nnail,$1\nbolt,$2.50\n").notes[1]
     assert "skip_rows" in csv("Who,\nname,city\nAnn,Oslo\n").notes[1]
     assert "line 3" in csv("Title\n\n" + TABLE).notes[0]
-    assert "delimiter" in csv("a  b  c\n1  2  3\n").notes[0]
+    assert "delimiter" in csv("a  b  c\nx  y  z\n").notes[0]
 
 
 def test_a_later_time_keeps_its_nanoseconds_or_fails(csv):
@@ -201,6 +201,15 @@ def test_remarks_above_one_file_cost_another_no_rows(csv):
     data.add("# later\n4,8,w\n")
     assert data.rows("_c0") == [[1], [2], [3], [4]]
     assert csv("# a\n1,5,x\n", "3,7,z\n", **data.options).rows("_c0") == [[1], [3]]
+
+
+def test_comments_among_the_rows(csv, service):
+    text = '# one\na,b\n1,x\n# two, "and\n2,"y\n#z"\n#3,w\n4,#\n# EOF'
+    assert '"comment"' in refusal(422, csv, "a,b\n1,x\n# EOF\n")["hint"]
+    data = csv(text, comment="#")
+    assert (data.names, data.rows()) == (["a", "b"], [[1, "x"], [2, "y\n#z"], [4, "#"]])
+    service.call("PUT", '/v1/datasets/noted/files/a.csv?options={"comment":"%23"}', text)
+    assert "comment" in refusal(400, service.query, "INSERT INTO noted VALUES (1, '')")["detail"]
 
 
 def test_points_beside_decimal_commas_are_not_guessed(csv):
@@ -332,6 +341,31 @@ def test_tables_of_r_have_no_name_for_their_row_names(csv, delimiter):
     data = csv("".join(delimiter.join(line) + "\n" for line in lines))
     assert data.names == ["_c0", "mpg", "cyl"]
     assert data.rows() == [["Mazda RX4", 21, 6], ["Datsun 710", 22.8, 4]]
+
+
+@pytest.mark.parametrize(
+    "text, names, rows",
+    [
+        (" id  name    kg\n  1  Ann   60.5 \n 22  Bo    7\n", ["id", "name", "kg"],
+         [[1, "Ann", 60.5], [22, "Bo", 7]]),
+        ("   1   -.5\n  20  1.25\n", ["_c0", "_c1"], [[1, -0.5], [20, 1.25]]),
+        ("a b c\n5 162 60\n12 101 101\n", ["a", "b", "c"], [[5, 162, 60], [12, 101, 101]]),
+        ('"a" "b" "c"\n"x"  1\n"y" 2 3\n', ["a", "b", "c"], [["x", None, 1], ["y", 2, 3]]),
+        ("phone number\n555 0123\n555 0124\n", ["phone number"], [["555 0123"], ["555 0124"]]),
+        ("at\n31 Jan 2024\n 1 Feb 2024\n", ["at"], [["2024-01-31"], ["2024-02-01"]]),
+        ("a b\n12 High\n7  Low\n", ["a b"], [["12 High"], ["7  Low"]]),
+    ],
+)
+def test_spaces_divide_only_what_are_plainly_columns(csv, text, names, rows):
+    data = csv(text)
+    assert (data.names, data.rows()) == (names, rows)
+
+
+def test_a_gap_in_aligned_columns_is_not_closed_up(csv):
+    data = csv('a    b  c\n"x y"  2  ""\n', delimiter=" ")
+    assert data.rows() == [["x y", 2, ""]]
+    data.add("a  b  c\nz     3 \n")
+    assert "has 2 fields" in refusal(422, data.rows)["detail"]
 
 
 def test_a_short_header_without_quotes_is_not_guessed(csv):

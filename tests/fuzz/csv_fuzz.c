@@ -9,6 +9,7 @@ static const char *const options[] = {
     "{\"on_error\": \"null\", \"delimiter\": \",\"}",
     "{\"on_error\": \"skip\", \"escape\": \"\\\\\", \"trim\": true}",
     "{\"on_error\": \"null\", \"keep_blank_lines\": true}",
+    "{\"on_error\": \"null\", \"delimiter\": \" \", \"trim\": true, \"comment\": \"#\"}",
     "{\"encoding\": \"UTF-16LE\", \"header\": false}",
     "{\"thousands_mark\": \".\", \"null_value\": [\"NA\", \"-1\"], \"skip_rows\": 1}",
     "{\"date_format\": \"yyyyMMdd\", \"trailing_delimiter\": true, \"skip_empty_rows\": true}",

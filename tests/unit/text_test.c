@@ -124,6 +124,15 @@ static void csv_rows_survive_any_cut(void **state)
          "1|\n2|NULL\n3|\"\n"},
         {csv, "id,s\n1,\"a\\\"b\\\\\"\n2,\"c\\d\"\n", "{}", NULL, "1|a\"b\\\n2|c\\d\n"},
         {csv, "id, s\n1,   \"a, b\"  \n2, c \n", "{}", NULL, "1|a, b\n2|c\n"},
+        {csv, "#\"\r\nid,s\r\n#,\"\r\n\r\n#\r\n1,\"a\n#b\"\n#2,c\n3,#\n#", "{\"comment\": \"#\"}",
+         NULL, "1|a\n#b\n3|#\n"},
+        {csv, "a\n#\n\n1\n#x\r\n\n2\n", "{\"comment\": \"#\", \"keep_blank_lines\": true}", NULL,
+         "NULL\n1\nNULL\n2\n"},
+        {csv,
+         " id   s \r\n  1   \"a  b\"  \r\n   \r\n"
+         "22                                                                 c\n"
+         "                                                                 3 \"\"",
+         "{\"delimiter\": \" \"}", NULL, "1|a  b\n22|c\n3|\n"},
         {csv, "Title\n\nid;s;\n1;a;\n2;;\n3;c\n", "{}", NULL, "1|a\n2|NULL\n3|c\n"},
         {csv, "id,s\n1,a\n2\n3,c\n", "{}", ID_TEXT, "BAD_FILE at 3"},
         {csv, "id,s\n1,\"a\nb\"\nx,c\n", "{}", ID_TEXT, "BAD_VALUE at 4"},

@@ -50,6 +50,7 @@ struct csv_line {
 enum status csv_read_line(const struct csv_dialect *dialect, const struct text_chunk *chunk,
                           size_t at, struct csv_marks *marks, struct arena *arena,
                           struct csv_line *line, struct error *err);
+bool csv_ends_with_delimiter(const struct csv_line *line);
 /* Where the text resumes after that many lines, or its length if it ends first. */
 size_t csv_skip_lines(const struct text_chunk *chunk, int64_t count);
 /* Where the line ending at that place is over, or 0 if that takes more text to tell. */
@@ -79,7 +80,7 @@ enum status csv_refuse_quotes(enum csv_outcome outcome, struct error *err);
 
 /* format.c */
 
-/* Reads delimiter, quote, escape and trim. What the options lack is as in RFC 4180. */
+/* Reads the dialect. What the options lack is as in RFC 4180. */
 enum status csv_dialect_from_options(const json_t *options, struct csv_dialect *dialect,
                                      struct error *err);
 

@@ -31,16 +31,20 @@ enum status csv_dialect_from_options(const json_t *options, struct csv_dialect *
     TRY(read_character(options, "delimiter", &dialect->delimiter, err));
     TRY(read_character(options, "quote", &dialect->quote, err));
     TRY(read_character(options, "escape", &dialect->escape, err));
+    TRY(read_character(options, "comment", &dialect->comment, err));
     if (dialect->escape == dialect->quote || !dialect->quote)
         dialect->escape = 0;
     if (!dialect->delimiter || dialect->delimiter == dialect->quote ||
         dialect->delimiter == dialect->escape)
         return error_set(err, STATUS_INVALID_OPTION, NULL,
                          "option \"delimiter\" cannot be empty, the quote or the escape");
-    if (dialect->quote == ' ' || dialect->escape == ' ' ||
-        (dialect->trim && dialect->delimiter == ' '))
+    if (dialect->comment &&
+        (dialect->comment == dialect->delimiter || dialect->comment == dialect->quote))
         return error_set(err, STATUS_INVALID_OPTION, NULL,
-                         "a space cannot be the quote, the escape, or the delimiter with \"trim\"");
+                         "option \"comment\" cannot be the delimiter or the quote");
+    if (dialect->quote == ' ' || dialect->escape == ' ')
+        return error_set(err, STATUS_INVALID_OPTION, NULL,
+                         "a space cannot be the quote or the escape");
     return STATUS_OK;
 }
 

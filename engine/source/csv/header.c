@@ -5,11 +5,19 @@
 #include "engine/source/csv/csv_internal.h"
 #include "engine/source/text/survey.h"
 
+bool csv_ends_with_delimiter(const struct csv_line *line)
+{
+    return line->width > 1 && !line->cells[line->width - 1].length &&
+           !line->cells[line->width - 1].origin;
+}
+
 enum status csv_read_line(const struct csv_dialect *dialect, const struct text_chunk *chunk,
                           size_t at, struct csv_marks *marks, struct arena *arena,
                           struct csv_line *line, struct error *err)
 {
     at = csv_skip_newlines(chunk->data, at);
+    while (at < chunk->length && csv_starts_comment(dialect, chunk->data[at]))
+        at = csv_skip_newlines(chunk->data, csv_find_newline(chunk, at));
     *line = (struct csv_line){.start = at, .end = at, .outcome = CSV_CUT_OFF};
     if (at >= chunk->length)
         return STATUS_OK;
@@ -26,6 +34,7 @@ enum status csv_read_line(const struct csv_dialect *dialect, const struct text_c
         return STATUS_OUT_OF_MEMORY;
     for (size_t i = 0; i < line->width; at = marks->items[i++] + 1)
         line->cells[i] = csv_cell(dialect, chunk->data, at, marks->items[i]);
+    line->width -= csv_is_aligned(dialect) && csv_ends_with_delimiter(line);
     return STATUS_OK;
 }
 

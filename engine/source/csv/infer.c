@@ -17,6 +17,7 @@ static const struct field_rule option_rules[] = {
     {"delimiter", SHAPE_STRING},
     {"quote", SHAPE_STRING},
     {"escape", SHAPE_STRING},
+    {"comment", SHAPE_STRING},
     {"trim", SHAPE_BOOLEAN},
     {"trailing_delimiter", SHAPE_BOOLEAN},
     {"null_value", SHAPE_STRING | SHAPE_ARRAY},
@@ -359,7 +360,7 @@ static void remark_on_layout(const struct csv_survey *csv)
         add_note(
             inference, 0,
             "Its name looks like a remark. If the table starts on a later line, set the option "
-            "skip_rows.");
+            "skip_rows, or comment to \"#\".");
     const struct tally *first = csv->lanes->tallies;
     if (inference->schema.count == 1 && !csv->skips_as_told && settings->header &&
         !csv->survey.declared && first->kinds[KIND_TEXT].count == 1 && first->value_count > 2)
@@ -411,8 +412,8 @@ static enum status judge(struct csv_survey *csv, struct error *err)
             verdicts[i] = tally_judge(&tallies[i], context, inference->arena);
     }
     survey_conclude(&csv->survey, verdicts);
-    settle_lone_nulls(csv);
     remark_on_layout(csv);
+    settle_lone_nulls(csv);
     return STATUS_OK;
 }
 

@@ -47,8 +47,10 @@ enum status csv_refuse_quotes(enum csv_outcome outcome, struct error *err)
             : "a quoted field is not closed");
 }
 
-static const char *advice_on_width(const struct finder *finder, uint32_t width)
+static const char *advice_on_width(const struct finder *finder, const char *row, uint32_t width)
 {
+    if (*row == '#')
+        return "To leave out every line that starts so, set the option \"comment\" to \"#\".";
     if (width < finder->width)
         return "Mend the row, or put {\"on_error\": \"null\"} in \"options\" to read the missing "
                "fields as NULL. With \"skip\" the row is left out. If the first line is "
@@ -66,7 +68,7 @@ static enum status refuse_width(const struct finder *finder, const char *row, ui
 {
     char start[48];
     error_copy_text(start, sizeof start, row, strcspn(row, "\r\n"));
-    return error_set(err, STATUS_BAD_FILE, advice_on_width(finder, width),
+    return error_set(err, STATUS_BAD_FILE, advice_on_width(finder, row, width),
                      "the row that starts '%s' has %u %s where the table has %u", start, width,
                      width == 1 ? "field" : "fields", finder->width);
 }
@@ -86,7 +88,8 @@ static bool add_regular_rows(struct finder *finder, uint32_t mark, size_t count)
     const char *data = finder->chunk->data;
     struct csv_row *rows = finder->reader->rows + finder->rows->count;
     uint32_t width = finder->width;
-    if (finder->settings->skip_empty_rows || mark + count * width > finder->reader->marks.count)
+    if (finder->settings->skip_empty_rows || csv_is_aligned(&finder->settings->dialect) ||
+        mark + count * width > finder->reader->marks.count)
         return false;
     /* Exactly `count` marks end a row. If these are they, every other is a delimiter. */
     char delimiter = finder->settings->dialect.delimiter;
@@ -125,17 +128,19 @@ static enum status add_rows(struct finder *finder, uint32_t *mark, size_t count,
         uint32_t last = *mark + width - 1;
         if (is_empty_row(finder, start, marks[last], width))
             continue;
-        bool trails =
-            finder->settings->trailing_delimiter && width == finder->width + 1 &&
-            !csv_cell(&finder->settings->dialect, data, start_before(reader, last), marks[last])
-                 .length;
-        if (width == finder->width || trails) {
+        const struct csv_dialect *dialect = &finder->settings->dialect;
+        struct text_cell end = csv_cell(dialect, data, start_before(reader, last), marks[last]);
+        bool may_trail = csv_is_aligned(dialect)
+                             ? width > 1 && !end.origin
+                             : finder->settings->trailing_delimiter && width == finder->width + 1;
+        uint32_t field_count = width - (may_trail && !end.length);
+        if (field_count == finder->width) {
             reader->rows[finder->rows->count++] = (struct csv_row){*mark, finder->width};
         } else if (finder->lenient) {
-            add_malformed(finder, *mark, width < finder->width ? width : 0);
+            add_malformed(finder, *mark, field_count < finder->width ? field_count : 0);
         } else {
             finder->rows->fault_at = start;
-            return refuse_width(finder, data + start, width, err);
+            return refuse_width(finder, data + start, field_count, err);
         }
     }
     return STATUS_OK;
@@ -159,6 +164,18 @@ static enum status reserve_rows(struct finder *finder, size_t more, struct error
                        (finder->rows->count + more) * sizeof *reader->rows, err);
 }
 
+/* A quote in a comment opens no field, so no scan may run into a line that could be one. */
+static size_t stop_before_comment(const struct finder *finder)
+{
+    char comment = finder->settings->dialect.comment;
+    const char *data = finder->chunk->data, *at = data + finder->rows->end;
+    const char *stop = data + MIN(finder->stop, finder->chunk->length);
+    while (comment && ++at < stop && (at = memchr(at, comment, stop - at)))
+        if (csv_is_newline(at[-1]))
+            return at - data;
+    return finder->stop;
+}
+
 /* Scans from rows->end and adds the whole rows. *mark is then the first mark of the next one. */
 static enum status scan_rows(struct finder *finder, struct csv_scan *scan, uint32_t *mark,
                              struct error *err)
@@ -168,8 +185,8 @@ static enum status scan_rows(struct finder *finder, struct csv_scan *scan, uint3
     struct text_rows *rows = finder->rows;
     TRY(mark_row_start(finder, err));
     *mark = marks->count;
-    TRY(csv_scan(&finder->settings->dialect, finder->chunk, rows->end, finder->stop, marks, scan,
-                 err));
+    TRY(csv_scan(&finder->settings->dialect, finder->chunk, rows->end, stop_before_comment(finder),
+                 marks, scan, err));
     TRY(reserve_rows(finder, scan->row_count + 1, err));
     if (add_regular_rows(finder, *mark, scan->row_count))
         *mark += scan->row_count * finder->width;
@@ -187,10 +204,19 @@ static enum status find_filled_rows(struct finder *finder, struct error *err)
     struct text_rows *rows = finder->rows;
     rows->end = csv_skip_newlines(chunk->data, rows->end);
     while (rows->end < finder->stop) {
+        if (csv_starts_comment(&finder->settings->dialect, chunk->data[rows->end])) {
+            size_t end = csv_find_newline(chunk, rows->end);
+            if (end == chunk->length)
+                break;
+            rows->end = csv_skip_newlines(chunk->data, end);
+            continue;
+        }
         struct csv_scan scan;
         uint32_t mark;
         TRY(scan_rows(finder, &scan, &mark, err));
-        if (scan.outcome == CSV_STOPPED || scan.outcome == CSV_CUT_OFF ||
+        if (scan.outcome == CSV_STOPPED)
+            continue;
+        if (scan.outcome == CSV_CUT_OFF ||
             (scan.outcome == CSV_CUT_OFF_IN_QUOTES && chunk->ending == TEXT_GOES_ON))
             break;
         /* The field that is being read is the broken one. Its row ends with the line that it
@@ -199,8 +225,7 @@ static enum status find_filled_rows(struct finder *finder, struct error *err)
         rows->fault_at = at;
         if (!finder->lenient)
             return csv_refuse_quotes(scan.outcome, err);
-        while (at < chunk->length && !csv_is_newline(chunk->data[at]))
-            at++;
+        at = csv_find_newline(chunk, at);
         if (at == chunk->length)
             break;
         add_malformed(finder, mark, 0);

@@ -197,6 +197,10 @@ static ALWAYS_INLINE struct block read_block(enum isa isa, struct csv_dialect di
     uint64_t delimiters = match(isa, data, dialect.delimiter, dialect.delimiter);
     uint64_t quotes = dialect.quote ? match(isa, data, dialect.quote, dialect.quote) : 0;
     uint64_t spaces = dialect.trim ? match(isa, data, ' ', ' ') : 0;
+    if (csv_is_aligned(&dialect)) {
+        delimiters &= ~((spaces | newlines) << 1 | carry->field_starts);
+        spaces &= ~delimiters;
+    }
     uint64_t separators = newlines | delimiters;
     uint64_t field_starts = separators << 1 | carry->field_starts;
     carry->field_starts = separators >> 63;

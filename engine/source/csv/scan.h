@@ -8,10 +8,18 @@
 
 struct csv_dialect {
     char delimiter;
-    char quote;  /* Or 0 for none. */
-    char escape; /* Or 0 if quotes are only doubled. */
-    bool trim;   /* Spaces around a field, and outside its quotes, are not part of it. */
+    char quote;   /* Or 0 for none. */
+    char escape;  /* Or 0 if quotes are only doubled. */
+    bool trim;    /* Spaces around a field, and outside its quotes, are not part of it. */
+    char comment; /* Or 0. Lines that start with it are passed over before any scan. */
 };
+
+/* Whether any run of spaces divides two fields, as in columns that are lined up for the eye. Spaces
+ * at the end of a line still mark an empty field, which is none of the row's. */
+static ALWAYS_INLINE bool csv_is_aligned(const struct csv_dialect *dialect)
+{
+    return dialect->trim && dialect->delimiter == ' ';
+}
 
 /* The place of each delimiter, and of the first byte of each row's ending. */
 struct csv_marks {
@@ -47,6 +55,19 @@ static ALWAYS_INLINE bool csv_is_newline(char byte)
 static ALWAYS_INLINE size_t csv_skip_newlines(const char *data, size_t at)
 {
     while (csv_is_newline(data[at]))
+        at++;
+    return at;
+}
+
+static ALWAYS_INLINE bool csv_starts_comment(const struct csv_dialect *dialect, char byte)
+{
+    return dialect->comment && byte == dialect->comment;
+}
+
+/* Where the line that holds that place ends, or the chunk's length. */
+static inline size_t csv_find_newline(const struct text_chunk *chunk, size_t at)
+{
+    while (at < chunk->length && !csv_is_newline(chunk->data[at]))
         at++;
     return at;
 }

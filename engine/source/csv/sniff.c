@@ -47,8 +47,7 @@ static enum status split_lines(struct sniffer *sniffer, struct split *split, str
             break;
         if (line->outcome != CSV_STOPPED) {
             split->broken_count++;
-            while (line->end < head->length && !csv_is_newline(head->data[line->end]))
-                line->end++;
+            line->end = csv_find_newline(head, line->end);
         }
         at = line->end;
         split->count += line->width != 1 || text_cell_trim(line->cells[0]).length;
@@ -223,7 +222,8 @@ static int find_lone_header(struct sniffer *sniffer, const struct split *split)
         remark_count++;
     int header = word ? word : MAX(remark_count, 1);
     if (header + 1 >= split->count || lines[header].width != 1 ||
-        look_of(sniffer, &lines[header], 0) != LOOK_TEXT || is_declared_name(sniffer, lines, 0) ||
+        is_remark(sniffer, &lines[header]) || look_of(sniffer, &lines[header], 0) != LOOK_TEXT ||
+        is_declared_name(sniffer, lines, 0) ||
         !field_boolean(sniffer->inference->options, "header", true))
         return 0;
     bool are_phrases = word || count_words(sniffer, lines) > count_words(sniffer, &lines[header]);
@@ -266,12 +266,6 @@ static int find_table(struct sniffer *sniffer, const struct split *split)
            csv_is_newline(sniffer->head->data[top->start + strlen("sep=,")]);
 }
 
-static bool ends_with_delimiter(const struct csv_line *line)
-{
-    return line->width > 1 && !line->cells[line->width - 1].length &&
-           !line->cells[line->width - 1].origin;
-}
-
 static bool is_quoted(struct text_cell cell)
 {
     return cell.origin != 0;
@@ -289,7 +283,7 @@ static bool looks_like_row_names(const struct split *split)
         fits = row->width == header->width + 1 && is_quoted(row->cells[0]);
     /* If the last field is never filled, that is a trailing delimiter. */
     for (int i = split->first + 1; fits && i < split->count; i++)
-        if (!ends_with_delimiter(&split->lines[i]))
+        if (!csv_ends_with_delimiter(&split->lines[i]))
             return true;
     return false;
 }
@@ -309,8 +303,8 @@ static void measure(struct sniffer *sniffer, struct split *split)
     split->width = lines[0].width + split->has_row_names;
     for (int i = 0; i < count; i++)
         regular_count += lines[i].width &&
-                         (lines[i].width == split->width ||
-                          (lines[i].width == split->width + 1 && ends_with_delimiter(&lines[i])));
+                         (lines[i].width == split->width || (lines[i].width == split->width + 1 &&
+                                                             csv_ends_with_delimiter(&lines[i])));
     split->regular_share = (double)regular_count / count;
     const struct csv_line *row = &lines[count > 1];
     split->typed_share = (double)count_looks(sniffer, row, LOOK_TYPED) / MAX(row->width, 1);
@@ -379,8 +373,14 @@ static enum status try_delimiter(struct sniffer *sniffer, struct csv_dialect dia
     struct split own = {0}, other = {0};
     struct csv_dialect variant = dialect;
     variant.trim = true;
-    if (!field_get(options, "trim") && dialect.delimiter != ' ' &&
-        memmem(head->data, head->length, (char[]){dialect.delimiter, ' '}, 2)) {
+    if (!field_get(options, "trim") && dialect.delimiter == ' ') {
+        struct split plain = {0};
+        TRY(try_dialect(sniffer, dialect, &plain, err));
+        TRY(try_dialect(sniffer, variant, &other, err));
+        dialect.trim =
+            other.width == plain.width ? is_better(&other, &plain) : !is_better(&plain, &other);
+    } else if (!field_get(options, "trim") &&
+               memmem(head->data, head->length, (char[]){dialect.delimiter, ' '}, 2)) {
         TRY(try_dialect(sniffer, variant, &other, err));
         dialect.trim = is_spaced(&other);
     }
@@ -404,20 +404,24 @@ static enum status try_delimiter(struct sniffer *sniffer, struct csv_dialect dia
     return STATUS_OK;
 }
 
-/* Such as NumPy's savetxt writes. A number after one that has a point tells it from digits in
- * groups, as in a telephone number or 1 234.5. */
-static bool is_grid_of_numbers(const struct sniffer *sniffer)
+/* Whether a split at spaces gives mostly numbers or dates that are plainly apart. Digits in groups,
+ * as in a telephone number, aren't lined up, and have no point before a space and no name each. */
+static bool is_table_of_values(struct sniffer *sniffer, const struct split *split)
 {
-    bool has_point = false, has_space_after_point = false;
-    for (size_t at = sniffer->start; at < sniffer->head->length; at++) {
-        char byte = sniffer->head->data[at];
-        if (!byte || !strchr("0123456789+-.eE \r\n", byte))
-            return false;
-        has_point = byte == '.' || (has_point && !csv_is_newline(byte));
-        has_space_after_point |= has_point && byte == ' ' && at + 1 < sniffer->head->length &&
-                                 !strchr(" \r\n", sniffer->head->data[at + 1]);
+    const struct csv_line *top = &split->lines[split->first];
+    const struct csv_line *row = &split->lines[MIN(split->first + 1, split->count - 1)];
+    if (2 * split->typed_share < 1 || count_looks(sniffer, row, LOOK_TYPED) < 2)
+        return false;
+    bool is_apart = split->width > 2 && split->typed_share == 1 && looks_like_names(sniffer, top);
+    for (const struct csv_line *line = row; line < split->lines + split->count; line++) {
+        for (uint32_t field = 0; !is_apart && field + 1 < line->width; field++) {
+            struct text_cell cell = line->cells[field];
+            is_apart =
+                cell.data[cell.length + 1] == ' ' || (memchr(cell.data, '.', cell.length) &&
+                                                      look_of(sniffer, line, field) == LOOK_TYPED);
+        }
     }
-    return has_space_after_point;
+    return is_apart;
 }
 
 static enum status choose_dialect(struct sniffer *sniffer, struct split *best, struct error *err)
@@ -438,14 +442,14 @@ static enum status choose_dialect(struct sniffer *sniffer, struct split *best, s
         tried_absent |= absent;
     }
     /* Spaces are common in text, so they delimit only where quotes show it, as in "a" "b", or where
-     * there is nothing but numbers. */
+     * they divide values. */
     struct split spaced = {0};
-    if (!best->lines || best->width > 1 || dialect.trim ||
-        !(best->broken_count || is_grid_of_numbers(sniffer)))
+    if (!best->lines || best->width > 1 || best->typed_share > 0)
         return STATUS_OK;
     dialect.delimiter = ' ';
-    TRY(try_dialect(sniffer, dialect, &spaced, err));
-    if (spaced.width > 1 && spaced.regular_share == 1)
+    TRY(try_delimiter(sniffer, dialect, &spaced, err));
+    if (spaced.width > 1 && spaced.regular_share == 1 &&
+        (best->broken_count || is_table_of_values(sniffer, &spaced)))
         *best = spaced;
     return STATUS_OK;
 }
@@ -469,18 +473,18 @@ static bool has_trailing_delimiter(const struct sniffer *sniffer, const struct s
         return false;
     const struct csv_line *first = &split->lines[split->first];
     uint32_t declared_count = sniffer->inference->schema.count;
-    uint32_t width = first->width - (header && ends_with_delimiter(first));
+    uint32_t width = first->width - (header && csv_ends_with_delimiter(first));
     if (declared_count && (!header || declared_count == first->width))
         width = declared_count;
     int with = 0, without = 0;
     for (int i = split->first + header; i < split->count; i++) {
         const struct csv_line *line = &split->lines[i];
-        if (line->width == width + 1 && !ends_with_delimiter(line))
+        if (line->width == width + 1 && !csv_ends_with_delimiter(line))
             return false;
         with += line->width == width + 1;
         without += line->width == width;
     }
-    return first->width == width + 1 ? ends_with_delimiter(first) : with && !without;
+    return first->width == width + 1 ? csv_ends_with_delimiter(first) : with && !without;
 }
 
 static void suggest(json_t *options, const char *name, json_t *value)
