@@ -25,6 +25,7 @@ struct framing {
     struct builder *results;
     struct states parts; /* If set, these states take the place of the input's rows. */
     size_t step_rows;
+    void *seed;
 };
 
 /* Each state may take a copy of the heaviest value, so fewer of those make a step. */
@@ -58,7 +59,7 @@ static enum status update_slice(const struct framing *framing, size_t first, siz
     slice.args = args;
     slice.count = end - first;
     slice.skip = slice.skip ? slice.skip + first : NULL;
-    slice.position = first;
+    slice.position += first;
     slice.to = targets;
     framing->aggregate->update(&slice);
     arena_rewind(slice.scratch, mark);
@@ -74,6 +75,15 @@ static struct states new_states(const struct framing *framing, size_t count)
 static enum status add_results(const struct framing *framing, struct states states, size_t count,
                                struct error *err)
 {
+    static const uint32_t zeros[BATCH_ROWS];
+    if (framing->seed)
+        framing->aggregate->merge(&(struct aggregate_merge){framing->input.binding,
+                                                            states,
+                                                            {framing->seed},
+                                                            all_rows,
+                                                            zeros,
+                                                            count,
+                                                            framing->arena});
     struct aggregate_output output = {framing->input.binding, states, count, framing->arena,
                                       framing->exec->work};
     struct vector results;
@@ -230,8 +240,8 @@ static enum status aggregate_frames(struct framing *framing, struct row_run *fra
 }
 
 enum status frames_aggregate(struct exec *exec, struct arena *arena, struct aggregate_input input,
-                             struct row_run *frames, size_t frame_count, struct vector *out,
-                             struct error *err)
+                             void *seed, struct row_run *frames, size_t frame_count,
+                             struct vector *out, struct error *err)
 {
     uint32_t *codes = RAW_ARRAY(input.scratch, uint32_t, frame_count);
     size_t count = 0, visits = 0;
@@ -253,7 +263,8 @@ enum status frames_aggregate(struct exec *exec, struct arena *arena, struct aggr
                               count,
                               arena_create(arena->account),
                               builder_create(arena, input.binding->result),
-                              .step_rows = rows_per_step(frames_heaviest_input(&input))};
+                              .step_rows = rows_per_step(frames_heaviest_input(&input)),
+                              .seed = seed};
     enum status status = aggregate_frames(&framing, frames, visits, err);
     arena_destroy(framing.arena);
     *out = builder_vector(framing.results);

@@ -38,9 +38,7 @@ static void edge_by_peers(struct edge edge, const uint8_t *peer_starts)
             set_edge(edge, row, begin = peer_starts[row] ? row : begin);
 }
 
-/* Where row `place` sorts, compared with the limit of `row`. */
-static ALWAYS_INLINE int compare_with_limit(const struct range_limit *range, size_t place,
-                                            size_t row)
+inline int range_limit_compare(const struct range_limit *range, size_t place, size_t row)
 {
     bool key_is_null = vector_is_null(&range->keys, place);
     bool limit_is_null = vector_is_null(&range->limits, row);
@@ -54,14 +52,14 @@ static ALWAYS_INLINE int compare_with_limit(const struct range_limit *range, siz
 static void edge_by_values(struct edge edge, const struct range_limit *range)
 {
     for (size_t row = edge.begin, place = row; row < edge.end; row++) {
-        while (place < edge.end && compare_with_limit(range, place, row) < edge.is_end)
+        while (place < edge.end && range_limit_compare(range, place, row) < edge.is_end)
             place++;
         set_edge(edge, row, place);
     }
 }
 
 /* Any offset past the most rows that there can be does the same. */
-static int64_t rows_offset(const struct frame_bound *bound)
+int64_t frame_rows_offset(const struct frame_bound *bound)
 {
     if (bound->kind == BOUND_CURRENT_ROW)
         return 0;
@@ -70,7 +68,7 @@ static int64_t rows_offset(const struct frame_bound *bound)
     return (int64_t)MIN(rows, MAX_OFFSET_ROWS) * (bound->kind < BOUND_CURRENT_ROW ? -1 : 1);
 }
 
-static bool counts_rows(const struct frame *frame, const struct frame_bound *bound)
+bool frame_counts_rows(const struct frame *frame, const struct frame_bound *bound)
 {
     return !frame->is_range || bound->kind == BOUND_UNBOUNDED_PRECEDING ||
            bound->kind == BOUND_UNBOUNDED_FOLLOWING;
@@ -81,8 +79,8 @@ void frames_find(const struct frame *frame, const struct window_input *rows,
 {
     for (int is_end = 0; is_end < 2; is_end++) {
         const struct frame_bound *bound = is_end ? &frame->end : &frame->start;
-        bool by_rows = counts_rows(frame, bound);
-        int64_t offset = by_rows ? rows_offset(bound) : 0;
+        bool by_rows = frame_counts_rows(frame, bound);
+        int64_t offset = by_rows ? frame_rows_offset(bound) : 0;
         for (size_t i = 0; i < rows->partition_count; i++) {
             struct edge edge = {frames, rows->partition_starts[i], rows->partition_starts[i + 1],
                                 is_end};
@@ -134,7 +132,7 @@ static enum status place_by_values(struct framer *framer, struct row_span partit
         struct range_limit range = {edge->columns[framer->call->key_positions[is_end]],
                                     own->columns[framer->call->limit_positions[is_end]],
                                     order->descending, order->nulls_first};
-        if (compare_with_limit(&range, *place - edge->first, row - own->first) >= is_end)
+        if (range_limit_compare(&range, *place - edge->first, row - own->first) >= is_end)
             break;
     }
     return STATUS_OK;
@@ -147,8 +145,8 @@ enum status framer_next(struct framer *framer, struct row_span partition, int64_
     bool by_rows[2];
     int64_t offsets[2], *places = framer->places;
     for (int is_end = 0; is_end < 2; is_end++) {
-        by_rows[is_end] = counts_rows(framer->frame, bounds[is_end]);
-        offsets[is_end] = by_rows[is_end] ? rows_offset(bounds[is_end]) + is_end : 0;
+        by_rows[is_end] = frame_counts_rows(framer->frame, bounds[is_end]);
+        offsets[is_end] = by_rows[is_end] ? frame_rows_offset(bounds[is_end]) + is_end : 0;
     }
     for (int64_t row = first; row < first + (int64_t)count; row++) {
         for (int is_end = 0; is_end < 2; is_end++) {

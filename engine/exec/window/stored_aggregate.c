@@ -177,8 +177,8 @@ static enum status compute_holistic(struct stored_aggregate *self, struct arena 
         args[i] = builder_vector(builders[i]);
     for (size_t i = 0; i < count; i++)
         ranges[i] = (struct row_run){frames[i].begin - first, frames[i].end - first};
-    return frames_aggregate(self->exec, arena, call_input(arena, expr, args, end - first), ranges,
-                            count, out, err);
+    return frames_aggregate(self->exec, arena, call_input(arena, expr, args, end - first), NULL,
+                            ranges, count, out, err);
 }
 
 enum status stored_aggregate_compute(struct stored_aggregate *aggregate, struct arena *arena,

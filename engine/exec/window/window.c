@@ -1,29 +1,23 @@
 /* engine/exec/window/window.c: the WINDOW operator.
  *
  * The rows are sorted by partition and order, and cut into chunks of whole partitions. For a wave
- * of chunks at a time, one task computes each call over each chunk, and then other tasks pass the
- * rows on, so that even a single huge partition leaves the threads little to wait for. */
+ * of chunks at a time, tasks compute the parts of each call (see parts.h), and then others pass the
+ * rows on. */
 #include "engine/exec/window/window.h"
 
 #include "engine/exec/aggregate/calls.h"
 #include "engine/exec/aggregate/runs.h"
 #include "engine/exec/division.h"
-#include "engine/vector/weight.h"
+#include "engine/exec/window/parts.h"
 
-#define CHUNK_ROWS (8 * BATCH_ROWS)
+#define CHUNK_ROWS PART_ROWS
 #define WAVE_CHUNKS_PER_LANE 8
 /* About what a call needs for each row, besides states: its arguments, frame and result. */
 #define WORKING_ROW_BYTES 48
 
-/* One call over one chunk. */
-struct result {
-    struct arena *arena;
-    struct vector values;
-};
-
 struct chunk {
     size_t first, count;
-    struct result *results;
+    struct window_parts *parts; /* By call. */
 };
 
 /* Rows of a chunk that one task passes on. */
@@ -36,9 +30,9 @@ struct window {
     struct exec *exec;
     struct consumer *out;
     struct window_layout layout;
-    struct sorted_rows rows;
-    uint8_t *partition_starts, *peer_starts; /* By sorted row. */
+    struct window_rows rows;
     struct chunks LIST_OF(struct chunk) wave;
+    struct part_list LIST_OF(struct window_part *) parts; /* Of the wave. */
     struct pieces LIST_OF(struct piece) pieces;
 };
 
@@ -129,7 +123,7 @@ static enum status arrange_shared_columns(struct window *window, struct arena *a
             reads[call->arg_positions[i]]++;
     for (int i = 0; i < shape->exprs.count; i++)
         if (reads[i] > 1)
-            TRY(sorted_rows_arrange(window->exec, arena, &window->rows, i, err));
+            TRY(sorted_rows_arrange(window->exec, arena, &window->rows.sorted, i, err));
     return STATUS_OK;
 }
 
@@ -138,93 +132,39 @@ static enum status mark_starts(void *state, size_t task, struct lane *lane, stru
     const struct window *window = state;
     (void)err;
     /* Each row is compared with the one before, so the tasks overlap by one. */
-    size_t first = task * CHUNK_ROWS, count = MIN(window->rows.count - first, CHUNK_ROWS + 1);
+    size_t first = task * CHUNK_ROWS,
+           count = MIN(window->rows.sorted.count - first, CHUNK_ROWS + 1);
     uint8_t *changes = arena_alloc_zeroed(lane->scratch, count);
     int key_count = window->layout.reads_peers ? window->layout.shape.keys.count
                                                : window->layout.partition_key_count;
     for (int key = 0; key <= key_count; key++) {
         if (key == window->layout.partition_key_count)
-            memcpy(window->partition_starts + first + 1, changes + 1, count - 1);
+            memcpy(window->rows.partition_starts + first + 1, changes + 1, count - 1);
         if (key == key_count)
             break;
-        struct vector values = sorted_rows_read(
-            &window->rows, lane->scratch, window->layout.shape.key_positions[key], first, count);
+        struct vector values =
+            sorted_rows_read(&window->rows.sorted, lane->scratch,
+                             window->layout.shape.key_positions[key], first, count);
         runs_mark_changes(lane->scratch, &values, count, true, changes);
     }
     if (window->layout.reads_peers)
-        memcpy(window->peer_starts + first + 1, changes + 1, count - 1);
+        memcpy(window->rows.peer_starts + first + 1, changes + 1, count - 1);
     return STATUS_OK;
 }
 
-static struct row_run *find_frames(const struct window *window, const struct window_call *call,
-                                   const struct chunk *chunk, const struct window_input *input,
-                                   struct arena *scratch)
-{
-    struct range_limit limits[2] = {0};
-    for (int i = 0; i < 2; i++) {
-        if (call->key_positions[i] < 0)
-            continue;
-        const struct sort_key *order =
-            &window->layout.shape.keys.items[window->layout.partition_key_count];
-        limits[i] =
-            (struct range_limit){sorted_rows_read(&window->rows, scratch, call->key_positions[i],
-                                                  chunk->first, chunk->count),
-                                 sorted_rows_read(&window->rows, scratch, call->limit_positions[i],
-                                                  chunk->first, chunk->count),
-                                 order->descending, order->nulls_first};
-        vector_flatten(scratch, &limits[i].keys, chunk->count);
-        vector_flatten(scratch, &limits[i].limits, chunk->count);
-    }
-    struct row_run *frames = RAW_ARRAY(scratch, struct row_run, chunk->count);
-    frames_find(call->expr->frame, input, limits, frames);
-    return frames;
-}
-
-static enum status compute_call(void *state, size_t task, struct lane *lane, struct error *err)
+static enum status seed_part(void *state, size_t task, struct lane *lane, struct error *err)
 {
     const struct window *window = state;
-    const struct chunk *chunk = &window->wave.items[task / window->layout.call_count];
-    const struct window_call *call = &window->layout.calls[task % window->layout.call_count];
-    struct result *result = &chunk->results[task % window->layout.call_count];
-    const struct expr *expr = call->expr;
-    struct arena *scratch = lane->scratch;
-    result->arena = arena_create(scratch->account);
-
-    struct vector *args = RAW_ARRAY(scratch, struct vector, expr->arg_count);
-    for (int i = 0; i < expr->arg_count; i++)
-        args[i] = sorted_rows_read(&window->rows, scratch, call->arg_positions[i], chunk->first,
-                                   chunk->count);
-    uint32_t *starts = RAW_ARRAY(scratch, uint32_t, chunk->count + 17);
-    struct window_input input = {
-        .binding = expr->binding,
-        .args = args,
-        .count = chunk->count,
-        .ignore_nulls = expr->ignore_nulls,
-        .partition_starts = starts,
-        .partition_count =
-            rows_from_mask(window->partition_starts + chunk->first, chunk->count, starts),
-        .peer_starts = window->layout.reads_peers ? window->peer_starts + chunk->first : NULL,
-        .arena = scratch};
-    starts[input.partition_count] = chunk->count;
-    TRY(exec_pause(window->exec, err));
-    struct row_run *frames =
-        call->reads_frames ? find_frames(window, call, chunk, &input, scratch) : NULL;
-    TRY(exec_pause(window->exec, err));
-
-    if (expr->binding->function->kind == FUNCTION_AGGREGATE)
-        return frames_aggregate(window->exec, result->arena,
-                                call_input(scratch, expr, args, chunk->count), frames, chunk->count,
-                                &result->values, err);
-    input.frames = frames;
-    struct vector values = expr->binding->window->compute(&input);
-    if (values.type->layout != LAYOUT_STRING)
-        return vector_try_copy(result->arena, &values, chunk->count, &result->values, err);
-    /* Strings are those of the stored rows, which outlast the result. */
-    vector_flatten(scratch, &values, chunk->count);
-    result->values = vector_flat(
-        values.type, arena_copy(result->arena, values.values, chunk->count * sizeof(struct string)),
-        values.nulls ? arena_copy(result->arena, values.nulls, chunk->count) : NULL);
+    (void)err;
+    window_part_seed(&window->rows, window->parts.items[task], lane->scratch);
     return STATUS_OK;
+}
+
+static enum status compute_part(void *state, size_t task, struct lane *lane, struct error *err)
+{
+    const struct window *window = state;
+    return window_part_compute(window->exec, &window->rows, window->parts.items[task],
+                               lane->scratch, err);
 }
 
 static enum status push_piece(void *state, size_t task, struct lane *lane, struct error *err)
@@ -236,15 +176,43 @@ static enum status push_piece(void *state, size_t task, struct lane *lane, struc
     for (size_t offset = piece->offset; offset < end; offset += BATCH_ROWS) {
         struct arena_mark mark = arena_mark(lane->scratch);
         struct batch batch =
-            sorted_rows_batch(&window->rows, lane->scratch, chunk->first + offset,
+            sorted_rows_batch(&window->rows.sorted, lane->scratch, chunk->first + offset,
                               MIN(end - offset, BATCH_ROWS), window->layout.call_count);
-        for (int i = 0; i < window->layout.call_count; i++)
-            batch.columns[window->layout.shape.input.count + i] =
-                vector_slice(lane->scratch, &chunk->results[i].values, offset);
+        for (int i = 0; i < window->layout.call_count; i++) {
+            const struct window_parts *parts = &chunk->parts[i];
+            batch.columns[window->layout.shape.input.count + i] = vector_slice(
+                lane->scratch, &parts->items[offset / parts->step].values, offset % parts->step);
+        }
         TRY(window->out->push(window->out, lane, &batch, err));
         arena_rewind(lane->scratch, mark);
     }
     return STATUS_OK;
+}
+
+/* Leaves the parts' results in the arena. */
+static enum status compute_wave(struct window *window, struct arena *arena, struct error *err)
+{
+    struct chunk *chunks = window->wave.items;
+    int call_count = window->layout.call_count;
+    bool has_seeds = false;
+    window->parts = (struct part_list){0};
+    for (int i = 0; i < window->wave.count; i++) {
+        chunks[i].parts = RAW_ARRAY(arena, struct window_parts, call_count);
+        for (int call = 0; call < call_count; call++) {
+            struct window_parts parts = chunks[i].parts[call] =
+                window_parts_cut(&window->rows, arena, &window->layout.calls[call], chunks[i].first,
+                                 chunks[i].count);
+            for (size_t part = 0; part < parts.count; part++)
+                LIST_PUSH(arena, &window->parts, &parts.items[part]);
+            has_seeds |= parts.items->seed != NULL;
+        }
+    }
+    if (has_seeds)
+        TRY(exec_tasks(window->exec, window->parts.count, seed_part, window, err));
+    for (int i = 0; i < window->wave.count; i++)
+        for (int call = 0; call < call_count; call++)
+            window_parts_chain_seeds(&chunks[i].parts[call]);
+    return exec_tasks(window->exec, window->parts.count, compute_part, window, err);
 }
 
 static enum status run_wave(struct window *window, struct arena *arena, struct error *err)
@@ -253,23 +221,18 @@ static enum status run_wave(struct window *window, struct arena *arena, struct e
     for (int i = 0; i < window->wave.count; i++)
         for (size_t offset = 0; offset < window->wave.items[i].count; offset += CHUNK_ROWS)
             LIST_PUSH(arena, &window->pieces, (struct piece){&window->wave.items[i], offset});
-    enum status status =
-        exec_tasks(window->exec, (size_t)window->wave.count * window->layout.call_count,
-                   compute_call, window, err);
-    if (status == STATUS_OK)
-        status = exec_tasks(window->exec, window->pieces.count, push_piece, window, err);
-    for (int i = 0; i < window->wave.count; i++)
-        for (int call = 0; call < window->layout.call_count; call++)
-            arena_destroy(window->wave.items[i].results[call].arena);
-    window->wave = (struct chunks){0};
-    return status;
+    TRY(compute_wave(window, arena, err));
+    return exec_tasks(window->exec, window->pieces.count, push_piece, window, err);
 }
 
+/* A partition that is large enough to be cut into parts is a chunk by itself. */
 static size_t chunk_end(const struct window *window, size_t first)
 {
-    const uint8_t *starts = window->partition_starts;
-    return (const uint8_t *)rawmemchr(starts + MIN(first + CHUNK_ROWS, window->rows.count), 1) -
-           starts;
+    const uint8_t *starts = window->rows.partition_starts;
+    size_t least = MIN(first + CHUNK_ROWS, window->rows.sorted.count);
+    size_t end = (const uint8_t *)rawmemchr(starts + least, 1) - starts;
+    size_t last = (const uint8_t *)memrchr(starts + first, 1, least - first) - starts;
+    return last > first && end - first >= MIN_PARTED_ROWS ? last : end;
 }
 
 /* A large partition takes several times its rows' memory to compute. This is found out before any
@@ -277,7 +240,7 @@ static size_t chunk_end(const struct window *window, size_t first)
 static enum status check_chunks(const struct window *window, struct error *err)
 {
     size_t largest = 0, row_bytes = 0;
-    for (size_t first = 0, end; first < window->rows.count; first = end) {
+    for (size_t first = 0, end; first < window->rows.sorted.count; first = end) {
         end = chunk_end(window, first);
         largest = MAX(largest, end - first);
     }
@@ -296,25 +259,27 @@ static enum status check_chunks(const struct window *window, struct error *err)
 
 static enum status run_chunks(struct window *window, struct arena *arena, struct error *err)
 {
-    size_t count = window->rows.count;
-    window->partition_starts = arena_try_alloc(arena, count + 1, 2, err);
-    if (!window->partition_starts)
+    size_t count = window->rows.sorted.count;
+    window->rows.partition_starts = arena_try_alloc(arena, count + 1, 2, err);
+    if (!window->rows.partition_starts)
         return STATUS_OUT_OF_MEMORY;
-    uint8_t *starts = window->partition_starts;
-    window->peer_starts = starts + count + 1;
-    starts[0] = starts[count] = window->peer_starts[0] = 1;
+    uint8_t *starts = window->rows.partition_starts;
+    window->rows.peer_starts = starts + count + 1;
+    starts[0] = starts[count] = window->rows.peer_starts[0] = 1;
     TRY(exec_tasks(window->exec, DIVIDE_UP(count, CHUNK_ROWS), mark_starts, window, err));
     TRY(check_chunks(window, err));
 
     int wave_chunks =
         window->exec->partition_lane ? 1 : WAVE_CHUNKS_PER_LANE * window->exec->lane_count;
-    for (size_t first = 0, end; first < count; first = end) {
-        end = chunk_end(window, first);
-        LIST_PUSH(arena, &window->wave,
-                  (struct chunk){first, end - first,
-                                 NEW_ARRAY(arena, struct result, window->layout.call_count)});
-        if (window->wave.count == wave_chunks || end == count)
-            TRY(run_wave(window, arena, err));
+    for (size_t first = 0, end; first < count;) {
+        struct arena_mark mark = arena_mark(arena);
+        window->wave = (struct chunks){0};
+        for (; first < count && window->wave.count < wave_chunks; first = end) {
+            end = chunk_end(window, first);
+            LIST_PUSH(arena, &window->wave, (struct chunk){first, end - first});
+        }
+        TRY(run_wave(window, arena, err));
+        arena_rewind(arena, mark);
     }
     return STATUS_OK;
 }
@@ -322,14 +287,14 @@ static enum status run_chunks(struct window *window, struct arena *arena, struct
 enum status run_window(struct exec *exec, const struct plan *plan, struct arena *arena,
                        struct consumer *out, struct error *err)
 {
-    struct window window = {.exec = exec, .out = out};
+    struct window window = {.exec = exec, .out = out, .rows.layout = &window.layout};
     TRY(window_plan(exec, arena, &window.layout, err));
     if (window_is_whole(&window.layout) && !exec->partition_lane)
         return window_push_whole(exec, arena, &window.layout, out, err);
     TRY(sorted_rows_collect(exec, arena, &window.layout.shape, plan->window.presorted,
-                            rank_limit_create(exec, arena, &window.layout.shape), &window.rows,
-                            err));
-    if (!window.rows.count)
+                            rank_limit_create(exec, arena, &window.layout.shape),
+                            &window.rows.sorted, err));
+    if (!window.rows.sorted.count)
         return STATUS_OK;
     TRY(arrange_shared_columns(&window, arena, err));
     return run_chunks(&window, arena, err);

@@ -52,10 +52,19 @@ struct range_limit {
 void frames_find(const struct frame *frame, const struct window_input *rows,
                  const struct range_limit limits[2], struct row_run *frames);
 
-/* The aggregate over each frame, flat and in the arena. It overwrites the frames. */
+/* For a bound that counts rows, which an unbounded one does: how many lie between it and the row.
+ */
+bool frame_counts_rows(const struct frame *frame, const struct frame_bound *bound);
+int64_t frame_rows_offset(const struct frame_bound *bound);
+/* Where row `place` sorts, compared with the limit of `row`. */
+int range_limit_compare(const struct range_limit *range, size_t place, size_t row);
+
+/* The aggregate over each frame, flat and in the arena. It overwrites the frames. seed is NULL or,
+ * if the aggregate has no `slide` and isn't holistic, the state of more rows that all frames have.
+ */
 enum status frames_aggregate(struct exec *exec, struct arena *arena, struct aggregate_input input,
-                             struct row_run *frames, size_t frame_count, struct vector *out,
-                             struct error *err);
+                             void *seed, struct row_run *frames, size_t frame_count,
+                             struct vector *out, struct error *err);
 /* The same for frames that are ranges of states, in an aggregate that isn't holistic. */
 enum status frames_merge(struct exec *exec, struct arena *arena, const struct binding *binding,
                          struct states parts, size_t part_count, size_t heaviest_bytes,
