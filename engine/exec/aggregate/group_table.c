@@ -67,6 +67,8 @@ void group_table_release(struct group_table *table)
     *table = (struct group_table){table->shape, table->row_bytes, table->account};
 }
 
+enum probing { PROBE_FINDS, PROBE_MERGES, PROBE_MERGES_KNOWN };
+
 /* What one call looks up: key rows, or when `merged` is set, whole rows. */
 struct probe {
     const char *rows;
@@ -96,8 +98,9 @@ static ALWAYS_INLINE const char *likely_row(const uint32_t *slots, uint32_t mask
 
 /* Returns the number of rows merged. */
 static ALWAYS_INLINE size_t probe_rows(struct group_table *table, struct probe probe,
-                                       size_t key_bytes, bool is_merge)
+                                       size_t key_bytes, enum probing probing)
 {
+    bool is_merge = probing != PROBE_FINDS;
     const struct key_shape *shape = table->shape;
     uint32_t *slots = table->slots, mask = table->slot_mask;
     char *rows = table->rows;
@@ -127,6 +130,8 @@ static ALWAYS_INLINE size_t probe_rows(struct group_table *table, struct probe p
                ((slot ^ hash) > mask ||
                 !keys_equal(shape, key_bytes, key, rows + ((slot & mask) - 1) * bytes)))
             at = (at + 1) & mask;
+        if (!slot && probing == PROBE_MERGES_KNOWN)
+            continue;
         if (!slot) {
             copy_words(rows + count * bytes, key, is_merge ? bytes : key_bytes);
             slots[at] = slot = (hash & ~mask) | (uint32_t)++count;
@@ -141,22 +146,23 @@ static ALWAYS_INLINE size_t probe_rows(struct group_table *table, struct probe p
             probe.merged[merged_count] = i;
         probe.groups[is_merge ? merged_count++ : i] = (slot & mask) - 1;
     }
-    table->count = table->indexed_count = count;
+    if (probing != PROBE_MERGES_KNOWN)
+        table->count = table->indexed_count = count;
     return merged_count;
 }
 
 static ALWAYS_INLINE size_t probe_by_width(struct group_table *table, struct probe probe,
-                                           bool is_merge)
+                                           enum probing probing)
 {
     switch (table->shape->bytes) {
     case 16:
-        return probe_rows(table, probe, 16, is_merge);
+        return probe_rows(table, probe, 16, probing);
     case 24:
-        return probe_rows(table, probe, 24, is_merge);
+        return probe_rows(table, probe, 24, probing);
     case 32:
-        return probe_rows(table, probe, 32, is_merge);
+        return probe_rows(table, probe, 32, probing);
     default:
-        return probe_rows(table, probe, table->shape->bytes, is_merge);
+        return probe_rows(table, probe, table->shape->bytes, probing);
     }
 }
 
@@ -171,7 +177,7 @@ static enum status find_some(struct group_table *table, struct arena *scratch, s
     if (is_looked_up) {
         char *key_rows = arena_alloc(scratch, count * shape->bytes);
         key_rows_encode(scratch, shape, keys, rows, count, key_rows, shape->bytes);
-        probe_by_width(table, (struct probe){key_rows, shape->bytes, count, groups}, false);
+        probe_by_width(table, (struct probe){key_rows, shape->bytes, count, groups}, PROBE_FINDS);
     } else {
         key_rows_encode(scratch, shape, keys, rows, count, new_rows, table->row_bytes);
         for (size_t i = 0; i < count; i++)
@@ -214,21 +220,41 @@ enum status group_table_append(struct group_table *table, struct arena *scratch,
     return find_in_steps(table, scratch, arena, keys, rows, count, false, groups, err);
 }
 
-enum status group_table_merge(struct group_table *table, const struct calls *calls,
-                              const char *rows, size_t count, struct arena *arena,
-                              struct error *err)
+/* Returns how many rows had a group, and lists them in `merged`. */
+static ALWAYS_INLINE size_t merge_rows(struct group_table *table, const struct calls *calls,
+                                       const char *rows, size_t count, struct arena *arena,
+                                       enum probing probing, uint32_t *merged)
 {
-    uint32_t groups[BATCH_ROWS], merged[BATCH_ROWS];
-    TRY(group_table_reserve(table, count, true, err));
+    uint32_t groups[BATCH_ROWS];
     struct aggregate_merge merge = {
         .into = group_table_states(table, 0),
         .from = {(char *)rows + table->shape->bytes, table->row_bytes},
         .into_groups = groups,
         .from_groups = merged,
         .count = probe_by_width(
-            table, (struct probe){rows, table->row_bytes, count, groups, merged}, true),
+            table, (struct probe){rows, table->row_bytes, count, groups, merged}, probing),
         .arena = arena};
-    if (merge.count)
+    if (calls && merge.count)
         calls_merge(calls, &merge);
+    return merge.count;
+}
+
+enum status group_table_merge(struct group_table *table, const struct calls *calls,
+                              const char *rows, size_t count, struct arena *arena,
+                              struct error *err)
+{
+    uint32_t merged[BATCH_ROWS];
+    TRY(group_table_reserve(table, count, true, err));
+    merge_rows(table, calls, rows, count, arena, PROBE_MERGES, merged);
     return STATUS_OK;
+}
+
+void group_table_merge_known(struct group_table *table, const struct calls *calls, const char *rows,
+                             size_t count, struct arena *arena, uint8_t *is_new)
+{
+    uint32_t merged[BATCH_ROWS];
+    size_t merged_count = merge_rows(table, calls, rows, count, arena, PROBE_MERGES_KNOWN, merged);
+    memset(is_new, 1, count);
+    for (size_t i = 0; i < merged_count; i++)
+        is_new[merged[i]] = 0;
 }

@@ -44,6 +44,12 @@ enum status group_table_merge(struct group_table *table, const struct calls *cal
                               const char *rows, size_t count, struct arena *arena,
                               struct error *err);
 
+/* Like group_table_merge, but adds no group: it writes 1 for each row that would need one, and 0
+ * for the others. Without calls it merges nothing. All groups must have slots. Threads may do this
+ * at once, for rows whose keys differ. */
+void group_table_merge_known(struct group_table *table, const struct calls *calls, const char *rows,
+                             size_t count, struct arena *arena, uint8_t *is_new);
+
 static inline struct states group_table_states(const struct group_table *table, size_t first)
 {
     return (struct states){table->rows + first * table->row_bytes + table->shape->bytes,

@@ -24,6 +24,7 @@
 /* Rows are read a column at a time, so a batch of wide ones is cut to what the cache holds. */
 #define EMITTED_BYTES (512 * KIB)
 #define MIN_EMITTED_GROUPS 64
+#define SAMPLED_GROUPS 64
 #define RUN_SEARCH_PAUSE_BATCHES 32
 
 struct block {
@@ -338,15 +339,84 @@ static enum status emit_task(void *state, size_t task, struct lane *lane, struct
     return emit_groups(drain, lane, table, task * step, MIN((task + 1) * step, table->count), err);
 }
 
-static enum status drain_through_one_table(struct drain *drain, struct error *err)
+/* One lane's table on its way into the first lane's. */
+struct absorbing {
+    const struct drain *drain;
+    const struct group_table *source;
+    uint8_t *is_new;
+};
+
+static enum status merge_known_rows(void *state, size_t task, struct lane *lane, struct error *err)
+{
+    const struct absorbing *absorbing = state;
+    const struct grouping *grouping = absorbing->drain->grouping;
+    const struct group_table *source = absorbing->source;
+    const struct lane_groups *local = lane_state(grouping->lanes, lane->index);
+    size_t first = task * BATCH_ROWS;
+    (void)err;
+    group_table_merge_known(&absorbing->drain->used[0]->table, grouping->calls,
+                            source->rows + first * source->row_bytes,
+                            MIN(source->count - first, BATCH_ROWS), local->arena,
+                            absorbing->is_new + first);
+    return STATUS_OK;
+}
+
+/* All threads merge the groups that the first table has too. The source keeps the others. */
+static enum status drop_known_rows(const struct drain *drain, struct group_table *source,
+                                   struct error *err)
+{
+    struct grouping *grouping = drain->grouping;
+    struct absorbing absorbing = {drain, source, arena_alloc(grouping->arena, source->count + 1)};
+    TRY(exec_tasks(grouping->exec, DIVIDE_UP(source->count, BATCH_ROWS), merge_known_rows,
+                   &absorbing, err));
+    size_t count = source->count, bytes = source->row_bytes;
+    absorbing.is_new[count] = 1;
+    source->count = 0;
+    for (size_t row = 0;
+         (row = (uint8_t *)rawmemchr(absorbing.is_new + row, 1) - absorbing.is_new) < count; row++)
+        memmove(source->rows + source->count++ * bytes, source->rows + row * bytes, bytes);
+    return STATUS_OK;
+}
+
+/* About how many of the source's groups the target lacks. */
+static size_t estimate_new_groups(struct group_table *target, const struct group_table *source)
+{
+    size_t new_count = 0;
+    for (size_t i = 0; i < SAMPLED_GROUPS; i++) {
+        uint8_t is_new;
+        group_table_merge_known(
+            target, NULL, source->rows + i * source->count / SAMPLED_GROUPS * source->row_bytes, 1,
+            NULL, &is_new);
+        new_count += is_new;
+    }
+    return new_count * source->count / SAMPLED_GROUPS;
+}
+
+/* Empties the other tables into the first, for as long as that leaves one thread few groups to add.
+ * Gives how many groups they still have. */
+static enum status absorb_tables(const struct drain *drain, size_t *left_count, struct error *err)
 {
     struct lane_groups *first = drain->used[0];
+    size_t most = first->table.count + TASK_GROUPS;
+    *left_count = 0;
     for (int i = 1; i < drain->used_count; i++) {
-        const struct group_table *other = &drain->used[i]->table;
-        TRY(merge_rows(drain, &first->table, other->rows, other->count, first->arena, err));
+        struct group_table *source = &drain->used[i]->table;
+        bool is_shared = source->count > 2 * BATCH_ROWS;
+        if (is_shared && !*left_count)
+            TRY(group_table_reserve(&first->table, 0, true, err));
+        if (*left_count ||
+            first->table.count +
+                    (is_shared ? estimate_new_groups(&first->table, source) : source->count) >
+                most) {
+            *left_count += source->count;
+            continue;
+        }
+        if (is_shared)
+            TRY(drop_known_rows(drain, source, err));
+        TRY(merge_rows(drain, &first->table, source->rows, source->count, first->arena, err));
+        group_table_release(source);
     }
-    return exec_tasks(drain->grouping->exec, DIVIDE_UP(first->table.count, groups_per_task(drain)),
-                      emit_task, drain, err);
+    return STATUS_OK;
 }
 
 static enum status emit_stretch(void *state, size_t task, struct lane *lane, struct error *err)
@@ -445,6 +515,22 @@ static enum status drain_by_partition(struct drain *drain, size_t row_count, str
     return exec_tasks(grouping->exec, task_count, merge_task, drain, err);
 }
 
+static enum status drain_groups(struct drain *drain, size_t table_rows, size_t block_rows,
+                                struct error *err)
+{
+    if (join_stretches(drain))
+        return drain_stretches(drain, err);
+    if (block_rows)
+        return drain_by_partition(drain, table_rows + block_rows, err);
+    const struct group_table *first = &drain->used[0]->table;
+    size_t left_count;
+    TRY(absorb_tables(drain, &left_count, err));
+    if (left_count)
+        return drain_by_partition(drain, first->count + left_count, err);
+    return exec_tasks(drain->grouping->exec, DIVIDE_UP(first->count, groups_per_task(drain)),
+                      emit_task, drain, err);
+}
+
 enum status grouping_drain(struct grouping *grouping, grouping_emit_fn *emit, void *state,
                            struct error *err)
 {
@@ -464,14 +550,7 @@ enum status grouping_drain(struct grouping *grouping, grouping_emit_fn *emit, vo
     }
     if (!drain.used_count)
         return STATUS_OK;
-    bool is_small = !block_rows && table_rows - drain.used[0]->table.count <= TASK_GROUPS;
-    enum status status;
-    if (join_stretches(&drain))
-        status = drain_stretches(&drain, err);
-    else if (is_small)
-        status = drain_through_one_table(&drain, err);
-    else
-        status = drain_by_partition(&drain, table_rows + block_rows, err);
+    enum status status = drain_groups(&drain, table_rows, block_rows, err);
     for (int i = 0; i < drain.used_count; i++)
         release_lane(drain.used[i]);
     return status;

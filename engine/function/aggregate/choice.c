@@ -458,18 +458,26 @@ static ALWAYS_INLINE bool is_nearer_end(const struct binding *binding, position_
            (position > kept->position) == (binding->function->variant == GREATEST);
 }
 
-static ALWAYS_INLINE void end_step(const struct aggregate_input *input, void *state, size_t row)
+/* A state's rows come in order, so only a merge has to compare positions. */
+static ALWAYS_INLINE void last_step(const struct aggregate_input *input, void *state, size_t row)
 {
     struct kept_at *kept = state;
-    if (is_nearer_end(input->binding, input->position + row, kept)) {
-        keep_row(input, 0, &kept->value, row);
-        kept->position = input->position + row;
-    }
+    keep_row(input, 0, &kept->value, row);
+    kept->position = input->position + row;
+}
+
+static ALWAYS_INLINE void first_step(const struct aggregate_input *input, void *state, size_t row)
+{
+    if (UNLIKELY(!((const struct kept *)state)->is_set))
+        last_step(input, state, row);
 }
 
 static void update_end(const struct aggregate_input *input)
 {
-    for_each_row(input, end_step);
+    if (input->binding->function->variant == LEAST)
+        for_each_row(input, first_step);
+    else
+        for_each_row(input, last_step);
 }
 
 static ALWAYS_INLINE void merge_end_step(const struct aggregate_merge *merge, void *into,
