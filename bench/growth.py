@@ -129,6 +129,25 @@ def mostly_null(server: Server, rows: int) -> Timings:
     yield from compare(server, copied(f"growth_null_{rows}.parquet", select), statements)
 
 
+def spilled_joins(server: Server, rows: int) -> Timings:
+    """An operator may hold 2 MB at either size."""
+    select = f"SELECT i, hash(i) % {rows} AS x, hash(-i) % {rows} AS y FROM range({rows}) t(i)"
+    path = copied(f"growth_joins_{rows}.parquet", f"SELECT COLUMNS(*)::BIGINT FROM ({select})")
+    server.register("t", path)
+    joins = {
+        "on an OR": "JOIN t b ON a.x = b.i OR a.y = b.x",
+        "full, on an OR": "FULL JOIN t b ON a.x = b.i OR a.y = b.x",
+        "anti, on an OR": "ANTI JOIN t b ON a.x = b.y OR a.y = b.x",
+        "on an OR of ranges": "JOIN t b ON a.x BETWEEN b.i AND b.i + 1 OR a.y = b.x",
+        "semi, on two inequalities": "SEMI JOIN t b ON a.x < b.x AND a.y < b.y",
+        "anti, on a huge key": "ANTI JOIN t b ON a.i % 2 = b.i % 2 AND a.x <> b.y",
+    }
+    for name, join in joins.items():
+        sql = f"SELECT count(*), sum(a.i) FROM t a {join}"
+        spilled = partial(check_answer, server, sql, server.rows(sql))
+        yield name, median_seconds(partial(spilled, settings={"spill_threshold": 2 << 20})), None
+
+
 def sources(server: Server, rows: int) -> Timings:
     sql = "SELECT kind, sum(quantity), max(email), min(day) FROM t GROUP BY kind"
     for codec in ("uncompressed", "zstd", "gzip", "lz4_raw", "brotli"):
@@ -220,6 +239,7 @@ SCENES: list[tuple[Callable[[Server, int], Timings], int, str]] = [
     (tiny_row_groups, 10_000, "row groups of 50 rows"),
     (long_strings, 10_000, "strings of 10 KB"),
     (mostly_null, 5_000_000, "rows, mostly NULL"),
+    (spilled_joins, 3_000_000, "rows joined on disk"),
     (sources, 1_000_000, "rows read"),
     (results, 200_000, "rows sent"),
     (uploads, 1_000_000, "rows uploaded"),

@@ -52,6 +52,7 @@ const struct plan *division_stand_in(struct exec *exec, struct arena *arena,
                                      struct column_list columns, const struct share *rows)
 {
     struct stand_in *stand_in = NEW(arena, struct stand_in);
+    columns.room = NULL; /* Other threads may have the same list, so it must not grow in place. */
     *stand_in = (struct stand_in){
         {PLAN_VALUES, .output = columns, .estimated_rows = (double)share_row_count(rows)},
         *rows,

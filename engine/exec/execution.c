@@ -90,7 +90,8 @@ struct exec exec_for_input(const struct exec *exec, const struct plan *input)
     inner.parent = exec->node ? exec : NULL;
     inner.attempt = NULL;
     inner.is_divided = false;
-    inner.record = profile_record(exec->execution, input);
+    /* A node over stand-ins is in no plan, so its time is that of the node that made it. */
+    inner.record = exec->stand_ins ? exec->record : profile_record(exec->execution, input);
     return inner;
 }
 
@@ -111,7 +112,7 @@ enum status exec_operate(struct exec *exec, struct consumer *out, struct error *
     const struct plan *plan = exec->node;
     struct arena *arena = arena_create(&exec->work->memory);
     struct node_record *before = profile_switch(exec, exec->record);
-    if (exec->record)
+    if (exec->record && !exec->stand_ins)
         out = profile_consumer(exec, arena, out);
     if (plan->kind != PLAN_SCAN)
         out = filter_consumer(exec, arena, exec_hints(exec, arena), plan->output, out);

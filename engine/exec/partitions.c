@@ -30,6 +30,7 @@ struct partitions {
     int column_count;
     struct piece *pieces;
     size_t *first_pieces; /* For each partition, and one more. */
+    bool is_numbered;
 };
 
 /* Rows of one task that wait to be written. */
@@ -311,8 +312,15 @@ struct share share_pick(struct arena *arena, const struct share *share, const bo
     return (struct share){picked, 0, count};
 }
 
-enum status share_take(struct share *share, struct arena *scratch, struct batch *batch,
-                       struct error *err)
+struct share share_numbered(struct arena *arena, const struct share *share)
+{
+    struct partitions *numbered = arena_copy(arena, share->partitions, sizeof *numbered);
+    numbered->is_numbered = true;
+    return (struct share){numbered, share->first, share->end};
+}
+
+static enum status take_pieces(struct share *share, struct arena *scratch, struct batch *batch,
+                               struct error *err)
 {
     const struct rows *blocks = share->partitions->blocks;
     const struct piece *pieces = share->partitions->pieces + share->first;
@@ -338,6 +346,26 @@ enum status share_take(struct share *share, struct arena *scratch, struct batch 
         batch->columns[column] = compact_read(scratch, ranges, taken);
         for (size_t i = 0; i < taken; i++)
             __builtin_prefetch(++ranges[i].of + 1);
+    }
+    return STATUS_OK;
+}
+
+enum status share_take(struct share *share, struct arena *scratch, struct batch *batch,
+                       struct error *err)
+{
+    const struct partitions *partitions = share->partitions;
+    const struct piece *piece = partitions->pieces + share->first;
+    TRY(take_pieces(share, scratch, batch, err));
+    if (!partitions->is_numbered)
+        return STATUS_OK;
+    struct vector *columns = RAW_ARRAY(scratch, struct vector, batch->column_count + 1);
+    batch->columns = memcpy(columns, batch->columns, batch->column_count * sizeof *columns);
+    int64_t *numbers = vector_alloc(scratch, type_of(TYPE_BIGINT), batch->row_count,
+                                    &columns[batch->column_count++]);
+    for (; piece < partitions->pieces + share->first; piece++) {
+        int64_t first = rows_batch_start(partitions->blocks, piece->block) + piece->offset;
+        for (uint32_t i = 0; i < piece->row_count; i++)
+            *numbers++ = first + i;
     }
     return STATUS_OK;
 }

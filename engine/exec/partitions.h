@@ -41,6 +41,9 @@ size_t share_bytes(const struct share *share);
 struct share share_part(const struct share *share, size_t part, size_t part_count);
 /* The pieces whose flag is set, as a share that lasts as long as the arena. */
 struct share share_pick(struct arena *arena, const struct share *share, const bool *is_picked);
+/* The same rows with one more column, a flat BIGINT: each one's number among all the partitions'.
+ */
+struct share share_numbered(struct arena *arena, const struct share *share);
 /* Makes a batch of the first pieces, and removes them from the share. */
 enum status share_take(struct share *share, struct arena *scratch, struct batch *batch,
                        struct error *err);

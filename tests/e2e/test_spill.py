@@ -18,6 +18,7 @@ VIEWS = {
               concat('a string of some length ', id % 1500) AS s, map(id % 3, id) AS nested
             FROM range(9000)""",
     "heavy": "SELECT id AS u, IF(id < 9000, 7, id) AS k FROM range(10000)",
+    "long": "SELECT id AS u, nullif(id * 7919 % 5003, 9) AS k FROM range(40000)",
 }
 JOINS = ["JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN", "SEMI JOIN", "ANTI JOIN"]
 ORDERS = ["ORDER BY k", "PARTITION BY u % 5 = 0 ORDER BY k DESC NULLS FIRST"]
@@ -48,6 +49,27 @@ UNORDERED = [
         "ON x.k = y.k AND x.u BETWEEN y.u + 9 AND y.u + 10"
         for join in JOINS
     ),
+    *(
+        f"SELECT * FROM a {join} b ON {condition}"
+        for join in JOINS
+        for condition in (
+            "a.k = b.k AND a.u < 9000 OR a.u = b.u + 70 OR a.s = b.s AND a.u > b.u + 9000",
+            "a.u BETWEEN b.k AND b.k + 1 OR a.k <=> b.u AND b.u > 9 OR a.u = 5 AND b.k IS NULL",
+        )
+    ),
+    "SELECT x.u, y.u FROM heavy x FULL JOIN heavy y ON x.k = y.k AND x.u IN (y.u * 2, y.u - 9)",
+    "SELECT u, EXISTS (FROM b WHERE b.k = a.u OR b.u = a.k + 5000) FROM a",
+    "SELECT u, (SELECT s FROM b WHERE b.u = a.u - 6000 OR b.u = 5999 - a.u) FROM a",
+    *(
+        f"SELECT u, k FROM long x {join} JOIN long y ON {condition}"
+        for join in ("SEMI", "ANTI")
+        for condition in (
+            "x.u < y.u AND x.k < y.k",
+            "x.u % 2 = y.u % 2 AND x.k <> y.k AND x.u + 20000 < y.u",
+            "y.k > 0 AND x.u > 99000000 DIV y.k",
+        )
+    ),
+    "SELECT u, k IN (SELECT k FROM long WHERE u > x.u + 9 AND k % 2 <= x.u % 2) FROM long x",
     *(
         f"SELECT a.u, b.u FROM a {join} b ON string(a.k) BETWEEN string(b.k) AND b.k || '0'"
         for join in ("JOIN", "FULL JOIN")
@@ -167,10 +189,26 @@ def test_nothing_spills_when_there_is_room(roomy):
     assert not spills(roomy, UNORDERED[0])
 
 
-def test_a_second_match_is_still_an_error(roomy):
+@pytest.mark.parametrize("condition", ["b.s = a.s", "b.u = a.u OR b.u = a.u + 8999"])
+def test_a_second_match_is_still_an_error(roomy, condition):
     with pytest.raises(Problem, match="TOO_MANY_ROWS"):
-        sql = "SELECT (SELECT b.u FROM b WHERE b.s = a.s) FROM a"
+        sql = f"SELECT (SELECT b.u FROM b WHERE {condition}) FROM a"
         roomy.query(sql, settings={"spill_threshold": 1})
+
+
+@pytest.mark.parametrize(
+    "join, count",
+    [
+        ("JOIN {} ON a.id = b.id OR a.id + 1 = b.id", 199_999),
+        ("FULL JOIN {} ON a.id = b.id * 2 OR b.id = -a.id", 150_000),
+        ("ANTI JOIN {} ON a.id IN (b.id * 2, b.id * 3)", 33_333),
+    ],
+)
+def test_a_join_on_an_or_is_divided_by_each_branch(roomy, join, count):
+    sql = "SELECT count(*) FROM range(100000) a " + join.format("range(100000) b")
+    settings = {"spill_threshold": 100_000}
+    assert roomy.rows(sql, settings=settings) == [[count]]
+    assert "alternatives in turn" in roomy.explain(sql, analyze=True, settings=settings)["text"]
 
 
 @pytest.mark.parametrize("keys", ["int(rand() * 50)", "u % 3, rand() < 0.5"])

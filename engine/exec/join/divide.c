@@ -1,14 +1,37 @@
 /* engine/exec/join/divide.c: a join whose build side does not fit in memory.
  *
  * Both inputs are divided by their keys' hash, and the smaller side of each partition is built.
- * Where hashing doesn't help, as with one huge key or no keys, sliced.c takes over. */
+ * Where hashing doesn't help, as with one huge key or no keys, alternatives.c or sliced.c
+ * takes over. */
 #include "engine/exec/join/join.h"
-#include "engine/exec/join/sliced.h"
+#include "engine/exec/join/stored.h"
 
 /* The filter takes up to this share of the budget. */
 #define FILTER_SHARE 24
 #define MIN_FILTER_BYTES (64 * KIB)
 #define MAX_FILTER_BYTES (64 * MIB)
+/* Reading a side this many times costs less than dividing it for each alternative. */
+#define FEW_SLICES 4
+
+struct plan join_building(const struct division *division, int side)
+{
+    struct plan node = *division->exec->node;
+    node.join.build_left = side == LEFT;
+    if (node.join.method == METHOD_MERGE)
+        node.join.method = METHOD_HASH;
+    return node;
+}
+
+struct planning join_planning(const struct exec *exec, struct arena *arena)
+{
+    struct planning planning = {arena, exec->session, exec->work};
+    for (int side = LEFT; side <= RIGHT; side++) {
+        struct column_list columns = exec->node->inputs.items[side]->output;
+        for (int i = 0; i < columns.count; i++)
+            planning.next_id = MAX(planning.next_id, columns.items[i]->id + 1);
+    }
+    return planning;
+}
 
 static struct hash_filter create_filter(const struct exec *exec)
 {
@@ -60,6 +83,14 @@ static enum status hash_inputs(const struct division *division, struct arena *ar
     return status;
 }
 
+static divider_fn *last_resort(const struct exec *exec, const struct share *shares)
+{
+    bool has_few_slices =
+        exec_has_room(exec, share_bytes(&shares[smaller_side(shares)]) / FEW_SLICES);
+    return exec->node->join.alternatives.count > 1 && !has_few_slices ? join_by_alternatives
+                                                                      : join_by_slices;
+}
+
 enum status divide_join(const struct division *division, struct arena *arena,
                         const struct share *shares, int depth, struct error *err)
 {
@@ -79,8 +110,8 @@ enum status divide_join(const struct division *division, struct arena *arena,
         bool has_most =
             2 * share_row_count(&pair[side]) >= rows_count(partitions_rows(partitions[side]));
         bool is_last = has_most || depth == MAX_DIVISION_DEPTH;
-        TRY(division_descend(division, is_last ? join_by_slices : divide_join, pair, depth + 1,
-                             err));
+        TRY(division_descend(division, is_last ? last_resort(division->exec, pair) : divide_join,
+                             pair, depth + 1, err));
     }
     return STATUS_OK;
 }

@@ -1,17 +1,18 @@
 /* engine/exec/join/join_internal.h: the parts of a join.
  *
- *     side.c      keeps an input as whole columns
- *     table.c     finds the build rows with a key, by bitmap and array or by slots.c
- *     merge.c     finds them in a sorted side
- *     range.c     narrows those by the inequalities in the condition
- *     search.c    decides which keys are looked up and which are compared pair by pair
- *     pairs.c     turns what was found into pairs of rows, and checks them
- *     probe.c     gives each join type its meaning
- *     filter.c    makes run-time filters from a side's keys, with membership.c
- *     divide.c    joins inputs that do not fit in memory, a part at a time
- *     sliced.c    does that where the keys do not divide them
- *     kept.c      keeps a table through the rounds of a recursive query
- *     join.c      runs these in order */
+ *     side.c          keeps an input as whole columns
+ *     table.c         finds the build rows with a key, by bitmap and array or by slots.c
+ *     merge.c         finds them in a sorted side
+ *     range.c         narrows those by the inequalities in the condition
+ *     search.c        decides which keys are looked up and which are compared pair by pair
+ *     pairs.c         turns what was found into pairs of rows, and checks them
+ *     probe.c         gives each join type its meaning
+ *     filter.c        makes run-time filters from a side's keys, with membership.c
+ *     divide.c        joins inputs that do not fit in memory, a part at a time
+ *     sliced.c        does that where the keys do not divide them
+ *     alternatives.c  and where the condition is an OR
+ *     kept.c          keeps a table through the rounds of a recursive query
+ *     join.c          runs these in order */
 #pragma once
 
 #include "engine/exec/execution_internal.h"
@@ -246,6 +247,8 @@ enum status pairs_mark_probe_rows(const struct probe *probe, const struct search
 enum status pairs_mark_build_rows(const struct probe *probe, const struct search *search,
                                   const struct matches *matches, uint8_t *marks, struct error *err);
 
+/* The error of a SINGLE join. */
+enum status join_refuse_second_match(struct error *err);
 /* Runs the probe input, with exec's hints, and pushes the join's rows. */
 enum status join_probe(struct exec *exec, struct arena *arena, const struct built_join *built,
                        struct consumer *out, struct error *err);

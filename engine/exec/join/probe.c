@@ -95,7 +95,7 @@ static enum status emit(const struct prober *prober, struct lane *lane, const st
     return STATUS_OK;
 }
 
-static enum status refuse_second_match(struct error *err)
+enum status join_refuse_second_match(struct error *err)
 {
     return error_set(err, STATUS_TOO_MANY_ROWS,
                      "Make it give one row, with an aggregate or a stricter condition.",
@@ -110,7 +110,7 @@ static enum status note_matched_build_rows(const struct built_join *built, struc
         uint32_t row = pairs.build_rows[i];
         if (built->join->type == JOIN_SINGLE) {
             if (__atomic_exchange_n(&matched[row], 1, __ATOMIC_RELAXED))
-                return refuse_second_match(err);
+                return join_refuse_second_match(err);
         } else if (!SHARED_LOAD(matched[row])) {
             SHARED_STORE(matched[row], 1);
         }
@@ -171,7 +171,7 @@ static enum status post_pairs(const struct prober *prober, struct outbox *outbox
     for (uint32_t i = 0; i < pairs.count; i++) {
         uint32_t row = pairs.probe_rows[i];
         if (is_single && row < outbox->next_row)
-            return refuse_second_match(err);
+            return join_refuse_second_match(err);
         post_unmatched(outbox, row, prober->built->build->row_count);
         outbox->probe_rows[outbox->count] = row;
         outbox->build_rows[outbox->count++] = pairs.build_rows[i];
@@ -303,7 +303,7 @@ static enum status emit_matches(const struct prober *prober, const struct probe 
         TRY(note_matched_build_rows(prober->built, pairs, err));
         for (uint32_t i = 0; matched && i < pairs.count; i++) {
             if (matched[pairs.probe_rows[i]] && prober->built->join->type == JOIN_SINGLE)
-                return refuse_second_match(err);
+                return join_refuse_second_match(err);
             matched[pairs.probe_rows[i]] = 1;
         }
         TRY(emit(prober, probe->lane, probe->batch, pairs, NULL, err));

@@ -2,18 +2,24 @@
  *
  * If the condition has inequalities, both sides are first sorted by their values. A slice then
  * meets only the pieces of the other side whose bounds let some pair pass. Where one
- * inequality decides whether a row has any match, each key keeps only its likeliest right row. */
-#include "engine/exec/join/sliced.h"
+ * inequality decides whether a row has any match, each key keeps only its likeliest right row.
+ *
+ * In memory, a left row that needs just one match mostly finds it among the first few pairs. Here a
+ * sample of the right side settles such rows, so that only the others need slices. */
+#include "engine/exec/join/stored.h"
 
 #include "engine/exec/join/inequalities.h"
 #include "engine/exec/join/join.h"
 #include "engine/expr/evaluate.h"
 #include "engine/expr/make.h"
+#include "engine/expr/sets.h"
 #include "engine/plan/make.h"
 #include "engine/vector/zone.h"
 
 /* A longer string is not kept as a bound. */
 #define MAX_BOUND_BYTES 256
+/* A sample is tried if it has at most this share of its side's rows. */
+#define SAMPLE_SHARE 4
 
 /* Of some rows of one side, for each term. */
 struct extent {
@@ -27,15 +33,6 @@ struct slicer {
     struct inequalities found; /* Of the left side. */
     struct extent *extents[2]; /* By side and piece, if found.has_any. */
 };
-
-struct plan join_building(const struct division *division, int side)
-{
-    struct plan node = *division->exec->node;
-    node.join.build_left = side == LEFT;
-    if (node.join.method == METHOD_MERGE)
-        node.join.method = METHOD_HASH;
-    return node;
-}
 
 /* ---- Sorting and measuring ---- */
 
@@ -130,9 +127,7 @@ static enum status keep_likeliest_rows(struct slicer *slicer, struct error *err)
     struct arena *arena = slicer->arena;
     struct exec exec = *slicer->division->exec;
     struct column_list columns = exec.node->inputs.items[RIGHT]->output;
-    struct planning planning = {arena, exec.session, exec.work};
-    for (int i = 0; i < columns.count; i++)
-        planning.next_id = MAX(planning.next_id, columns.items[i]->id + 1);
+    struct planning planning = join_planning(&exec, arena);
     struct expr_list keys = {0};
     for (int i = 0; i < exec.node->join.keys.count; i++)
         LIST_PUSH(arena, &keys, exec.node->join.keys.items[i].right);
@@ -149,15 +144,71 @@ static enum status keep_likeliest_rows(struct slicer *slicer, struct error *err)
     return store_side(slicer, &exec, RIGHT, plan, err);
 }
 
+/* The ends are likeliest to hold extremes. The last piece may be short, so it gets a neighbor. */
+static struct share sample_of(struct arena *arena, const struct share *all)
+{
+    size_t count = all->end - all->first;
+    bool *is_picked = RAW_ARRAY(arena, bool, count);
+    for (size_t i = 0; i < count; i++)
+        is_picked[i] = i == 0 || i == count / 2 || i + 2 >= count;
+    return share_pick(arena, all, is_picked);
+}
+
+static bool is_volatile(struct arena *arena, const struct plan *node)
+{
+    struct expr_list exprs = {0};
+    plan_exprs(arena, node, &exprs);
+    return exprs_are_volatile(exprs);
+}
+
+/* Takes out the left rows that have a sure match in a sample of the right ones. */
+static enum status settle_by_sample(struct slicer *slicer, struct error *err)
+{
+    struct arena *arena = slicer->arena;
+    struct exec exec = *slicer->division->exec;
+    const struct join *join = &exec.node->join;
+    struct share shares[] = {slicer->shares[LEFT], sample_of(arena, &slicer->shares[RIGHT])};
+    if (!join_tests_existence(join) || is_volatile(arena, exec.node) ||
+        share_row_count(&shares[RIGHT]) * SAMPLE_SHARE >= share_row_count(&slicer->shares[RIGHT]))
+        return STATUS_OK;
+    const struct plan *inputs[2];
+    for (int side = LEFT; side <= RIGHT; side++)
+        inputs[side] =
+            division_stand_in(&exec, arena, exec.node->inputs.items[side]->output, &shares[side]);
+    struct plan node = join_building(slicer->division, RIGHT);
+    node.join.keys = (struct join_keys){0};
+    for (int i = 0; i < join->keys.count; i++) {
+        struct join_key key = join->keys.items[i];
+        key.nulls = key.nulls == NULLS_UNKNOWN ? NULLS_DIFFER : key.nulls;
+        LIST_PUSH(arena, &node.join.keys, key);
+    }
+    if (join->type != JOIN_ANTI) {
+        struct assignments columns = assignments_identity(arena, exec.node->output);
+        if (join->type == JOIN_MARK)
+            columns.items[columns.count - 1].expr = expr_boolean(arena, true);
+        node.join.type = JOIN_SEMI;
+        TRY(exec_produce(&exec,
+                         plan_project(arena, plan_with_inputs(arena, &node, inputs), columns),
+                         slicer->division->out, err));
+    }
+    node.join.type = JOIN_ANTI;
+    return store_side(slicer, &exec, LEFT, plan_with_inputs(arena, &node, inputs), err);
+}
+
 static enum status use_inequalities(struct slicer *slicer, struct error *err)
 {
     const struct plan *node = slicer->division->exec->node;
-    slicer->found = inequalities_find(slicer->arena, node, node->join.condition, true);
+    const struct expr *terms = node->join.condition;
+    if (node->join.alternatives.count == 1 && node->join.alternatives.items->bounds)
+        terms = expr_and(slicer->arena, EXPRS(node->join.alternatives.items->bounds, terms));
+    slicer->found = inequalities_find(slicer->arena, node, terms, true);
     if (slicer->found.has_any && one_term_decides(&node->join)) {
         enum status status = keep_likeliest_rows(slicer, err);
         slicer->found.has_any = false;
-        return inequality_may_be_guarded(status) ? STATUS_OK : status;
+        if (!inequality_may_be_guarded(status))
+            return status;
     }
+    TRY(settle_by_sample(slicer, err));
     for (int side = LEFT; side <= RIGHT && slicer->found.has_any; side++) {
         enum status status = sort_side(slicer, side, err);
         if (!inequality_may_be_guarded(status))
