@@ -16,6 +16,8 @@ enum { WRITE_SORT_KEYS = 6, WRITE_BUCKETS = 8, WRITE_OPTIONS = 9, MODE_MUST_BE_N
 enum { SAVED_NAME = 1, SAVED_METHOD = 2, METHOD_CREATE = 1, BUCKETS_KEYS = 1, BUCKETS_COUNT = 2 };
 enum { RELATION_READ = 2, RELATION_PROJECT = 3, RELATION_SQL = 10, SQL_QUERY = 1 };
 enum { RELATION_OBSERVE = 29, OBSERVE_INPUT = 1, OBSERVE_NAME = 2, OBSERVE_EXPRESSIONS = 3 };
+enum { COMMAND_CHECKPOINT = 14, CHECKPOINT_INPUT = 1, CHECKPOINT_LOCAL = 2, CHECKPOINT_EAGER = 3 };
+enum { EXECUTED_CHECKPOINT = 19, CHECKPOINT_KEPT = 1, RELATION_KEPT = 37, KEPT_ID = 1 };
 enum { READ_TABLE = 1, TABLE_NAME = 1 };
 enum { READ_FILES = 2, FILES_FORMAT = 1, FILES_SCHEMA = 2, FILES_OPTIONS = 3, FILES_PATHS = 4 };
 enum { PROJECT_INPUT = 1, PROJECT_EXPRESSIONS = 3, EXPRESSION_STRING = 4, STRING_TEXT = 1 };
@@ -257,6 +259,32 @@ enum status connect_test(struct connection *connection, const char *sql, bool *h
     proto_wrap(&request, 0, PLAN_ROOT);
     *has_row = false;
     return send_plan(connection, &request, note_row, has_row, err);
+}
+
+static void put_kept_id(void *request, struct proto message)
+{
+    struct proto kept =
+        proto_find(proto_find(message, EXECUTED_CHECKPOINT).content, CHECKPOINT_KEPT).content;
+    struct proto id = proto_find(kept, KEPT_ID).content;
+    buffer_append(request, id.data, id.length);
+}
+
+enum status connect_keep_rows(struct connection *connection, const char *sql, const char *view,
+                              struct error *err)
+{
+    struct buffer request = start_sql_request(connection, sql), kept = start_request(connection);
+    proto_wrap(&request, 0, CHECKPOINT_INPUT);
+    proto_put_number(&request, CHECKPOINT_LOCAL, true);
+    proto_put_number(&request, CHECKPOINT_EAGER, true);
+    proto_wrap(&request, 0, COMMAND_CHECKPOINT);
+    proto_wrap(&request, 0, PLAN_COMMAND);
+    if (send_plan(connection, &request, put_kept_id, &kept, err) != STATUS_OK) {
+        buffer_free(&kept);
+        return err->code;
+    }
+    proto_wrap(&kept, 0, KEPT_ID);
+    proto_wrap(&kept, 0, RELATION_KEPT);
+    return send_view(connection, &kept, view, err);
 }
 
 static void note_progress(struct connection *connection, struct proto message)

@@ -66,6 +66,10 @@ enum status connect_execute(struct connection *connection, const char *sql, stru
 /* Runs a query, and says whether it gave any row. */
 enum status connect_test(struct connection *connection, const char *sql, bool *has_row,
                          struct error *err);
+/* Runs a query once, and makes a view of the rows that the executors keep until the session ends.
+ */
+enum status connect_keep_rows(struct connection *connection, const char *sql, const char *view,
+                              struct error *err);
 /* Its progress becomes the work's. The count is that of the rows that Spark's tasks wrote, or -1:
  * Spark waits only a tenth of a second for its own count before it replies. */
 enum status connect_write(struct connection *connection, const struct file_write *write,

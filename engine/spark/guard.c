@@ -84,8 +84,9 @@ static bool rounds_floats(struct script *script, const struct expr *call)
             call->type->precision - call->type->scale > SURE_WHOLE_DIGITS);
 }
 
-/* Java steps past an empty match by half a surrogate pair, and each half then becomes a ?. */
-static struct guard empty_match_guard(struct script *script, const struct expr *call)
+/* Java tries a pattern between the halves of a surrogate pair too. A lookaround may match there,
+ * and an empty match there turns each half into a ?. */
+static struct guard surrogate_guard(struct script *script, const struct expr *call)
 {
     const char *either = NULL;
     for (int arg = 1; arg <= pattern_count(call); arg++) {
@@ -146,7 +147,7 @@ static struct guard text_guard(struct script *script, const struct expr *call, i
     if (call_is_one_of(call, "from_json get_json_object json_member"))
         return (struct guard){.what = "JSON with half a surrogate pair, which it reads differently",
                               .suspect = LONE_SURROGATE};
-    return empty_match_guard(script, call);
+    return surrogate_guard(script, call);
 }
 
 /* What shows a key of -0.0 in the text of an argument that gives a map its keys; or NULL. */

@@ -13,6 +13,7 @@ struct column_check {
     bool has_old_calendar;
     /* Spark cuts a filter's constant to the stored unit or width, and then skips rows that pass. */
     bool has_coarse_bounds;
+    bool has_wrong_statistics; /* Spark would believe them. */
 };
 
 static const char *unknown_type(const struct stored_type *stored)
@@ -78,11 +79,13 @@ static const char *check_node(struct column_check *check, const struct parquet_n
         return arena_printf(check->arena, "is stored as %s and read as %s",
                             type_name(check->arena, parquet_node_type(check->arena, node)),
                             type_name(check->arena, type));
-    if (is_leaf && !is_nested)
+    if (is_leaf && !is_nested) {
+        check->has_wrong_statistics |= node->miscounts_nulls || node->order == BOUNDS_UNUSABLE;
         check->has_coarse_bounds |=
             (type->id == TYPE_TIMESTAMP && stored->unit == TIME_MILLIS &&
              stored->logical == LOGICAL_TIMESTAMP) ||
             (type->id == TYPE_DECIMAL && stored->precision < type->precision);
+    }
     if (is_leaf && stored->calendar != CALENDAR_GREGORIAN) {
         check->has_old_calendar = true;
         return is_nested ? "has nested times that may be of the Julian calendar" : NULL;
@@ -142,8 +145,8 @@ static enum status translate_column(struct reading_use *use, int column, struct 
     /* Spark would skip rows by bounds and dictionaries, where it mistakes NaN and -0.0. */
     if (field->type->layout == LAYOUT_F64)
         value = arena_printf(arena, "nanvl(%s, %s)", value, value);
-    if (check.has_coarse_bounds && !check.has_old_calendar) {
-        if (field->type->id == TYPE_TIMESTAMP)
+    if ((check.has_coarse_bounds || check.has_wrong_statistics) && !check.has_old_calendar) {
+        if (field->type->id == TYPE_TIMESTAMP && !check.has_wrong_statistics)
             add_time_bounds(use, column, value);
         value = arena_printf(arena, "greatest(%s, %s)", value, value);
     }

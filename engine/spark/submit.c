@@ -8,6 +8,7 @@
 #include "engine/source/table.h"
 #include "engine/storage/path.h"
 
+#define KEPT_VIEW "lakedex_kept"
 #define SHARING_HINT                                                                               \
     "Every node of Spark must see the datasets, and the index root or else the home, at the same " \
     "paths as lakedex does."
@@ -241,26 +242,34 @@ int64_t written_row_count(const struct table *written, size_t file)
     return count;
 }
 
+struct output_check {
+    struct file_write write;
+    const char *folder;
+    int64_t found_rows;
+    bool is_whole, was_recounted;
+};
+
 /* An executor that doesn't share the folder writes to one of its own, and Spark never notices.
  * If Spark's count came too late for its reply, the query's rows are counted anew. */
-static enum status check_output(struct submission *submission, const char *sql, int64_t expected,
-                                const char *folder, const struct table *written, struct error *err)
+static enum status write_and_count(struct submission *submission, struct output_check *output,
+                                   struct table *table, const struct table **written,
+                                   struct error *err)
 {
-    int64_t found = 0;
-    for (size_t i = 0; i < written->file_count; i++)
-        found += written_row_count(written, i);
-    bool is_whole = found == expected;
-    if (expected < 0)
-        TRY(connect_test(&submission->lease->connection,
-                         arena_printf(submission->script->arena,
-                                      "SELECT 1 FROM (%s) HAVING count(*) = %lldL", sql,
-                                      (long long)found),
-                         &is_whole, err));
-    if (is_whole)
+    struct arena *arena = submission->script->arena;
+    struct connection *connection = &submission->lease->connection;
+    int64_t row_count;
+    output->write.folder = hadoop_path(arena, output->folder);
+    TRY(connect_write(connection, &output->write, &row_count, err));
+    TRY(open_output(submission->script->planning, output->folder, table, written, err));
+    for (size_t i = 0; i < (*written)->file_count; i++)
+        output->found_rows += written_row_count(*written, i);
+    output->is_whole = output->found_rows == row_count;
+    if (!(output->was_recounted = row_count < 0))
         return STATUS_OK;
-    return error_set(err, STATUS_REMOTE_ERROR, SHARING_HINT,
-                     "the %lld rows in folder \"%s\" are not all that Spark wrote",
-                     (long long)found, folder);
+    return connect_test(connection,
+                        arena_printf(arena, "SELECT 1 FROM (%s) HAVING count(*) = %lldL",
+                                     output->write.sql, (long long)output->found_rows),
+                        &output->is_whole, err);
 }
 
 static enum status write_output(struct submission *submission, struct file_write write,
@@ -269,16 +278,25 @@ static enum status write_output(struct submission *submission, struct file_write
 {
     struct arena *arena = submission->script->arena;
     struct lease *lease = submission->lease;
-    const char *folder = path_join(arena, lease->folder, "rows");
-    write.folder = hadoop_path(arena, folder);
     write.table = arena_printf(arena, "%s.written", lease->database);
     TRY(submission_open(submission, err));
     if (write.keys.count)
         TRY(create_database(submission, &lease->connection, err));
-    int64_t row_count;
-    TRY(connect_write(&lease->connection, &write, &row_count, err));
-    TRY(open_output(submission->script->planning, folder, table, written, err));
-    return check_output(submission, write.sql, row_count, folder, *written, err);
+    struct output_check output = {write, path_join(arena, lease->folder, "rows")};
+    TRY(write_and_count(submission, &output, table, written, err));
+    /* A query may give other rows each time, as with rand() or a LIMIT. Rows that Spark keeps are
+     * the same when it writes and when it counts. Those of an index never vary. */
+    if (!output.is_whole && output.was_recounted && !write.keys.count) {
+        TRY(connect_keep_rows(&lease->connection, write.sql, KEPT_VIEW, err));
+        write.sql = "SELECT * FROM " KEPT_VIEW;
+        output = (struct output_check){write, path_join(arena, lease->folder, "kept_rows")};
+        TRY(write_and_count(submission, &output, table, written, err));
+    }
+    if (output.is_whole)
+        return STATUS_OK;
+    return error_set(err, STATUS_REMOTE_ERROR, SHARING_HINT,
+                     "the %lld rows in folder \"%s\" are not all that Spark wrote",
+                     (long long)output.found_rows, output.folder);
 }
 
 enum status submission_run(struct submission *submission, struct file_write write,

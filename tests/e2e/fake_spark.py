@@ -59,14 +59,15 @@ class Call:
 class FakeSpark:
     """Every call succeeds, but for a statement that writes. That does as `outcome` says: "hang",
     "hang up", "succeed", or else it fails with that message. First `write` gets its folder.
-    It claims `row_count` rows, under 128, but tells so only when asked again if `is_late`."""
+    It claims `row_count` rows, under 128, but tells so only when asked again if `is_late`.
+    If the query `varies`, it has one more by then, unless its rows were kept."""
 
     def __init__(self):
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"sc://127.0.0.1:{self.listener.getsockname()[1]}"
         self.calls, self.outcome, self.write = [], "succeed", lambda folder: None
         self.refuses_clone, self.clone_status = lambda session: False, "13"
-        self.row_count, self.is_late = 0, False
+        self.row_count, self.is_late, self.varies = 0, False, False
         self.file_counts, self.unseen_file_count = {}, 0
         threading.Thread(target=self.accept, daemon=True).start()
 
@@ -104,11 +105,12 @@ class FakeSpark:
 
     def reply_to(self, call):
         if call.writes:
-            self.write(re.search(rb"(?:file|s3a):/[ -~]*/rows", call.message)[0].decode())
+            self.write(re.search(rb"(?:file|s3a):/[ -~]*/(?:kept_)?rows", call.message)[0].decode())
             value = b"" if self.is_late else field(2, bytes([7 << 3, self.row_count]))
             return field(6, value)
         if call.counts:
-            return field(2, bytes([1 << 3, call.message.count(b"(*) = %dL" % self.row_count)]))
+            count = self.row_count + (self.varies and b"lakedex_kept" not in call.message)
+            return field(2, bytes([1 << 3, call.message.count(b"(*) = %dL" % count)]))
         view = re.search(rb"lakedex_[a-z]+_[0-9a-f]{32}|$", call.message)[0]
         if call.lists:
             return field(7, field(1, b"path") * (self.file_counts[view] - self.unseen_file_count))

@@ -206,6 +206,8 @@ def test_rows_that_an_executor_wrote_elsewhere_are_missed(server, spark, is_late
     spark.row_count = 3
     assert server.rows("SELECT k FROM t", **SPARK) == [[1], [2], [3]]
     assert any(call.counts for call in spark.calls) == is_late
+    spark.varies = True
+    assert server.rows("SELECT k FROM t WHERE rand() < 0.9", **SPARK) == [[1], [2], [3]]
     spark.write = lambda folder: None
     assert "the 0 rows" in problem_of(server.query, "SELECT k FROM t", **SPARK)["detail"]
 

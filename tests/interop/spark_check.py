@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 from answers import difference, has_order, tolerances_of
 from lakedex import DATA, PUBLIC_DATA, Problem
+from parquet_tables import I64, chunk_metadata, register_table
 from spark_cluster import SparkServer, create_tpch_indexes, spark_url
 from tpc_check import create_advised_indexes, register_tables
 
@@ -217,6 +218,14 @@ def test_bounds_in_another_unit_than_the_filter(server):
         assert server.rows(f"SELECT min(id) FROM t WHERE {condition}") == [[1]], condition
     plan = server.explain("SELECT id FROM t WHERE at < TIMESTAMP '2025-01-01'")["spark"]["plan"]
     assert "LessThanOrEqual(at," in plan, plan
+
+
+def test_statistics_that_the_writer_got_wrong(server):
+    def claim_only_nulls(footer):
+        chunk_metadata(footer)[0][12][1][3] = [I64, 2]
+
+    register_table(server, {"x": [None, 3]}, claim_only_nulls)
+    assert server.rows("SELECT x FROM t WHERE x = 3") == [[3]]
 
 
 def test_averages_of_decimals_that_tie(server):

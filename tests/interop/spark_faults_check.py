@@ -12,7 +12,7 @@ import time
 import uuid
 
 import pytest
-from lakedex import Problem
+from lakedex import PEERS, Problem
 from spark_cluster import Cluster, SparkServer
 
 TOKEN = "sesame+1"
@@ -144,6 +144,25 @@ def test_a_task_whose_files_do_not_arrive(server):
         ended = server.call("GET", f"/v1/jobs/{job}?wait=60")
         assert ended["state"] == "FAILED" and "not all that Spark wrote" in ended["error"]["detail"]
         assert_nothing_is_left(server)
+
+
+def test_a_count_that_comes_late(tmp_path):
+    """Spark learns its count from a queue of events, which this listener holds up."""
+    (tmp_path / "Slow.java").write_text("""
+        import org.apache.spark.scheduler.*;
+        public class Slow extends SparkListener {
+            public void onJobEnd(SparkListenerJobEnd end) {
+                java.util.concurrent.locks.LockSupport.parkNanos(3000000000L);
+            }
+        }""")
+    jars = next(PEERS.glob("spark/lib/python3*/site-packages/pyspark/jars"))
+    javac = [PEERS / "spark/lib/jvm/bin/javac", "-proc:none", "-cp", f"{jars}/*", "Slow.java"]
+    subprocess.run(javac, cwd=tmp_path, check=True)
+    settings = {"spark.extraListeners": "Slow", "spark.driver.extraClassPath": tmp_path}
+    with Cluster("local[2]", settings=settings) as slow, SparkServer(slow.url) as server:
+        rows = server.rows("SELECT id FROM range(1000000) WHERE rand() < 0.005 ORDER BY id DESC")
+        assert 4000 < len(rows) < 6000 and rows == sorted(rows, reverse=True)
+        assert server.rows("SELECT count(*) FROM range(9)") == [[9]]
 
 
 def ask_directly(cluster, sql):

@@ -104,7 +104,7 @@ static bool lies_in_data(const struct footer *footer, int64_t offset, int64_t by
     return offset >= PARQUET_MAGIC_BYTES && bytes > 0 && bytes <= footer->data_end - offset;
 }
 
-static enum status check_chunk(struct footer_parser *parser, const struct parquet_node *leaf,
+static enum status check_chunk(struct footer_parser *parser, struct parquet_node *leaf,
                                const struct chunk_claims *claims, struct parquet_chunk *chunk)
 {
     const struct footer *footer = parser->footer;
@@ -127,6 +127,8 @@ static enum status check_chunk(struct footer_parser *parser, const struct parque
         chunk->column_index.bytes = 0;
     if (!lies_in_data(footer, chunk->bloom_offset, 1))
         chunk->bloom_offset = 0;
+    /* Polars may count a chunk's NULLs once for each page. Only values have bounds. */
+    leaf->miscounts_nulls |= chunk->bounds && chunk->null_count >= MAX(claims->value_count, 1);
     int64_t page_count = leaf->slot_repetition ? 1 : MAX(claims->page_count, 1);
     chunk->small_pages =
         chunk->offset_index.bytes || chunk->expanded_bytes / page_count <= SMALL_PAGE_BYTES;
@@ -134,7 +136,7 @@ static enum status check_chunk(struct footer_parser *parser, const struct parque
 }
 
 static enum status parse_chunk(struct footer_parser *parser, enum thrift_type type,
-                               const struct parquet_node *leaf, struct parquet_chunk *chunk,
+                               struct parquet_node *leaf, struct parquet_chunk *chunk,
                                int64_t *value_count)
 {
     struct thrift *in = &parser->in;

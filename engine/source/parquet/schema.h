@@ -41,7 +41,7 @@ struct parquet_node {
     uint8_t definition, slot_definition, slot_repetition;
     bool ambiguous;         /* A sibling has the same name but for letter case. */
     uint8_t order;          /* A leaf's enum bound_order. */
-    bool miscounts_nulls;   /* The writer of a leaf is known to. */
+    bool miscounts_nulls;   /* A leaf's statistics can't be believed on them. */
     bool has_renamed_child; /* A mapping binds its children otherwise than their names would. */
     int child_count;        /* NODE_LIST: the element. NODE_MAP: the key and the value. */
     int first_leaf, leaf_count;

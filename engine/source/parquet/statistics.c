@@ -10,7 +10,6 @@
 struct stored_statistics {
     int64_t row_count, null_count; /* The latter is -1 if unknown. */
     bool no_nans, old_bounds;
-    bool has_values; /* By its bounds. */
     /* Writers also say this of pages whose statistics they didn't keep, so it is believed only if
      * null_count agrees. */
     bool is_null_page;
@@ -38,8 +37,7 @@ static void make_zone(const struct parquet_node *leaf, const struct conversion *
     bool is_required = leaf->definition == 0;
     int64_t null_count = leaf->miscounts_nulls ? -1 : stored->null_count;
     zone->no_nulls = is_required || null_count == 0;
-    /* Polars may count a chunk's NULLs once for each page, and then its bounds show the values. */
-    zone->all_nulls = !is_required && null_count == stored->row_count && !stored->has_values;
+    zone->all_nulls = !is_required && null_count == stored->row_count;
     zone->no_nans = stored->no_nans || conversion->kind != CONVERT_FLOAT;
     zone->has_bounds = !zone->all_nulls && stored->min.data && stored->max.data &&
                        bounds_are_ordered(leaf, stored->old_bounds) &&
@@ -60,7 +58,7 @@ struct zone statistics_chunk_zone(const struct row_group *group, const struct pa
         return zone;
     const struct parquet_chunk *chunk = &group->chunks[node->first_leaf];
     struct stored_statistics stored = {group->row_count, chunk->null_count, chunk->no_nans,
-                                       chunk->old_bounds, .has_values = chunk->bounds};
+                                       chunk->old_bounds};
     if (chunk->bounds) {
         stored.min = (struct thrift_bytes){chunk->bounds, chunk->min_bytes};
         stored.max = (struct thrift_bytes){chunk->bounds + chunk->min_bytes, chunk->max_bytes};
@@ -138,7 +136,6 @@ enum status statistics_page_zones(struct leaf *leaf, int64_t first_row, uint32_t
     for (size_t i = first; i < end; i++) {
         struct page_zone *page = &zones[i - first];
         *page = (struct page_zone){(uint32_t)MAX(places[i].first_row - first_row, 0)};
-        stored[i].has_values = !stored[i].is_null_page || stored[i].max.length > 0;
         if (!stored[i].is_null_page || stored[i].null_count == stored[i].row_count)
             make_zone(leaf->node, &leaf->conversion, &stored[i], &page->zone);
     }
