@@ -77,7 +77,8 @@ static enum status report_failure(const struct cast *cast, const struct conversi
         return status;
     const char *shown = value_for_message(cast->arena, &value, cast->zone);
     error_set(cast->err, status,
-              is_text ? "Correct the value, or use TRY_CAST to get NULL for such values."
+              is_text ? "Correct the value, or use TRY_CAST to get NULL for such values. If it "
+                        "means NULL in a CSV file, set the dataset's option null_value."
                       : "Use a wider type, or TRY_CAST to get NULL for such values.",
               "cannot cast the %s %s to %s%s", type_name(cast->arena, value.type), shown,
               type_name(cast->arena, conversion->to), is_text ? "" : ": it is out of range");

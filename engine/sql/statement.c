@@ -172,6 +172,30 @@ static const struct {
     {"DROP INDEX", STATEMENT_DROP_INDEX, parse_drop},
 };
 
+static const char *advice_on_statement(const struct token *first)
+{
+    static const struct {
+        const char *const starts[4], *advice;
+    } substitutes[] = {
+        {{"SET", "RESET"},
+         "Requests share no session. Send \"settings\", such as {\"time_zone\": \"Europe/Paris\"}, "
+         "with each query."},
+        {{"UPDATE", "DELETE", "MERGE"},
+         "Write the rows as they should be with CREATE OR REPLACE TABLE name AS SELECT ..."},
+        {{"COPY", "LOAD"},
+         "To read a file, register it with POST /v1/datasets. To get one, add ?format=csv or "
+         "?format=parquet to a query."},
+        {{"SHOW COLUMNS"}, "Use DESCRIBE name."},
+        {{"ANALYZE TABLE"}, "Use POST /v1/datasets/{name}/analyze."},
+        {{"REFRESH TABLE"}, "None is needed, since every query reads the files as they are now."},
+    };
+    for (size_t i = 0; i < COUNT_OF(substitutes); i++)
+        if (token_matches_any(first, substitutes[i].starts))
+            return substitutes[i].advice;
+    return "The statements are queries, EXPLAIN, DESCRIBE, SHOW TABLES, FUNCTIONS and INDEXES, "
+           "INSERT, REFRESH INDEX, and CREATE and DROP of a VIEW, TABLE or INDEX.";
+}
+
 static _Noreturn void refuse_statement(struct parser *parser)
 {
     static const char *const temporary[] = {"CREATE TEMP", "CREATE TEMPORARY",
@@ -194,10 +218,7 @@ static _Noreturn void refuse_statement(struct parser *parser)
         parser_expected(parser, "a statement such as SELECT");
     const char *words = parser_text_since(parser, first);
     parser->token = first;
-    parser_unsupported(parser, words,
-                       "The statements are queries, EXPLAIN, DESCRIBE, SHOW TABLES, FUNCTIONS and "
-                       "INDEXES, INSERT, REFRESH INDEX, and CREATE and DROP of a VIEW, TABLE or "
-                       "INDEX.");
+    parser_unsupported(parser, words, advice_on_statement(first));
 }
 
 static void parse_command(struct parser *parser, struct statement *statement)

@@ -69,7 +69,8 @@ enum status storage_resolve(const struct storage_roots *roots, const char *path,
     }
     errno = reason;
     error_from_errno(err, "could not find \"%s\"", path);
-    return error_hint(err, "A relative path starts from the service's working directory.");
+    return error_hint(err, "Check its spelling and letter case. A relative path starts from the "
+                           "service's working directory, or else from a data root.");
 }
 
 enum status storage_refer(const struct storage_roots *roots, const char *path, int64_t bytes,

@@ -135,7 +135,9 @@ def test_zones_make_instants(csv):
         (["2024-01-31 01:02:03.123456001"], ["nanoseconds"], {"allow_rounding": True},
          ["2024-01-31T01:02:03.123456"]),
         (["1,234"], ["thousands"], {"decimal_mark": ","}, [1.234]),
-        (["1.234,5", "7"], ["thousands"], {"thousands_mark": "."}, [1234.5, 7]),
+        (["1 234", "0.5"], ['decimal_mark to "." and thousands_mark to " "'], {"thousands_mark": " "},
+         [1234, 0.5]),
+        (["1.234,5", "7"], ['thousands_mark to "."'], {"thousands_mark": "."}, [1234.5, 7]),
     ],
 )
 def test_a_guess_stays_text_and_the_note_gives_the_fix(csv, cells, words, options, values):
@@ -249,11 +251,14 @@ def test_headers_bind_by_name(csv):
     assert data.rows("c") == [[None], ["new"], [None]]
     data.add("4,z\n")
     assert "names none" in refusal(422, data.rows)["detail"]
+    assert "alike" in refusal(422, csv, "a;b\n" + "1;2\n" * 9, '"a","b"\n1,2\n')["hint"]
 
 
 def test_a_declared_schema_binds_by_position_and_renames(csv):
     data = csv("a,b\n1,31/01/2024\n", "b,a\n01/02/2024,02\n", schema="n BIGINT; day DATE")
     assert data.rows("n, day") == [[1, "2024-01-31"], [2, "2024-02-01"]]
+    assert csv("d\n19580329\n", schema="d DATE").rows() == [["1958-03-29"]]
+    assert "date_format" in refusal(422, csv("d\n01021958\n", schema="d DATE").rows)["hint"]
     assert csv("1|x|\n", schema="n INT; s STRING").rows() == [[1, "x"]]
     assert "has 2" in refusal(400, csv, "a,b\n1,2\n", schema="a INT")["detail"]
     assert '"a"' in refusal(400, csv, "a,b\n1,2\n", schema="b INT; a INT")["detail"]
@@ -297,6 +302,8 @@ def test_invalid_bytes_never_come_out(csv):
     "options, word",
     [
         ({"delimeter": ";"}, "delimiter"),
+        ({"sep": ";"}, "delimiter"),
+        ({"multiLine": True}, "Leave it out"),
         ({"delimiter": "||"}, "one ASCII"),
         ({"encoding": "klingon"}, "klingon"),
         ({"on_error": "ignore"}, "skip"),

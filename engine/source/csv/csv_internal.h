@@ -8,6 +8,10 @@
 /* It bounds what a quote that is never closed can cost. */
 #define CSV_MAX_ROW_BYTES (64 * MIB)
 
+#define CSV_ALIKE_HINT                                                                             \
+    "The files of a dataset must be alike in header, delimiter, quotes and title rows. To leave "  \
+    "other files out, use a glob such as folder/*.csv."
+
 struct csv_settings {
     struct text_settings text;
     struct csv_dialect dialect;

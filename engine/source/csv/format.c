@@ -17,7 +17,8 @@ static enum status read_character(const json_t *options, const char *name, char 
     *out = *text;
     if (strlen(text) > 1 || csv_is_newline(*text) || isalnum((uint8_t)*text))
         return error_set(
-            err, STATUS_INVALID_OPTION, NULL,
+            err, STATUS_INVALID_OPTION,
+            "A tab is \"\\t\". For runs of spaces, give one space and set the option \"trim\".",
             "option \"%s\" must be one ASCII character, and not a letter, a digit or a "
             "line break",
             name);

@@ -175,9 +175,7 @@ static enum status bind_names(const struct reading *reading, struct name_list na
     layout->fields = in_order ? NULL : arena_copy(arena, fields, column_count * sizeof(int));
     if (bound_count)
         return STATUS_OK;
-    return error_set(err, STATUS_BAD_FILE,
-                     "Every file of a dataset needs a header, and the same delimiter and title "
-                     "rows. To leave other files out, use a glob such as folder/*.csv.",
+    return error_set(err, STATUS_BAD_FILE, CSV_ALIKE_HINT,
                      "the header, which starts with \"%.60s\", names none of the dataset's columns",
                      names.items[0]);
 }

@@ -90,6 +90,8 @@ static enum status keep_header(struct survey *survey, int file, struct text_head
     int64_t first_row;
     enum status status =
         csv_read_names(csv->reading.settings, head, scratch, &names, &first_row, err);
+    if (status == STATUS_BAD_FILE && file != survey_telling_file(survey->inference))
+        error_hint(err, CSV_ALIKE_HINT);
     pthread_mutex_lock(&csv->mutex);
     if (status == STATUS_OK && !same_names(names, csv->last_header)) {
         csv->last_header = (struct name_list){0};
@@ -335,9 +337,10 @@ static void settle_lone_nulls(const struct csv_survey *csv)
             "Blank lines are left out. If they are NULLs, as PostgreSQL and DuckDB write them, "
             "set the option keep_blank_lines. If one ends a title, set skip_rows.");
     else if (seen->has_empty_quotes && inference->schema.items[0].type->id == TYPE_STRING)
-        add_note(inference, 0,
-                 "A line of only \"\" is read as NULL, as pandas and Spark write it. If it is the "
-                 "empty string, set the option keep_blank_lines.");
+        add_note(
+            inference, 0,
+            "A line of only \"\" is read as NULL, as pandas and Spark write it. If it is the "
+            "empty string, set the option keep_blank_lines. If it ends a title, set skip_rows.");
 }
 
 /* Points out what may not be data, though it is read as that. */
@@ -425,7 +428,7 @@ enum status csv_infer(struct inference *inference, struct error *err)
         .skips_as_told = field_get(options, "skip_rows"),
         .splits_as_told = field_get(options, "delimiter"),
         .mutex = PTHREAD_MUTEX_INITIALIZER};
-    TRY(fields_check(options, option_rules, "option", err));
+    TRY(text_check_options(options, option_rules, err));
     if (!csv.survey.declared)
         json_object_del(options, "header_names");
     survey_default_options(inference);

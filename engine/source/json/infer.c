@@ -198,7 +198,7 @@ enum status json_infer(struct inference *inference, struct error *err)
     json_t *options = inference->options;
     struct json_survey json = {
         .survey = {inference, &json.reading, visit, .declared = inference->schema.count > 0}};
-    TRY(fields_check(options, option_rules, "option", err));
+    TRY(text_check_options(options, option_rules, err));
     survey_default_options(inference);
     if (json.survey.declared)
         TRY(json_format.prepare(inference->arena,

@@ -10,6 +10,34 @@
 
 static const char *const column_options[] = {"date_format", "timestamp_format", "decimal_mark"};
 
+/* What Spark, pandas and DuckDB call by names that are nothing like ours. */
+static const char *const foreign_options[][2] = {
+    {"sep", "Use \"delimiter\"."},
+    {"delim", "Use \"delimiter\"."},
+    {"charset", "Use \"encoding\"."},
+    {"nullstr", "Use \"null_value\"."},
+    {"mode", "Use \"on_error\": \"fail\", \"null\" or \"skip\"."},
+    {"on_bad_lines", "Use \"on_error\": \"fail\", \"null\" or \"skip\"."},
+    {"ignore_errors", "Use \"on_error\": \"fail\", \"null\" or \"skip\"."},
+    {"inferSchema", "Leave it out. Types are inferred unless you give a \"schema\"."},
+    {"multiLine", "Leave it out. A value may always span lines."},
+    {"compression", "Leave it out. A file's first bytes tell that."},
+};
+
+enum status text_check_options(const json_t *options, const struct field_rule *rules,
+                               struct error *err)
+{
+    for (size_t i = 0; i < COUNT_OF(foreign_options); i++)
+        if (json_object_get(options, foreign_options[i][0]))
+            return error_set(err, STATUS_UNKNOWN_FIELD, foreign_options[i][1],
+                             "unknown option \"%s\"", foreign_options[i][0]);
+    enum status status = fields_check(options, rules, "option", err);
+    /* They are too many to list in a hint. */
+    return status == STATUS_UNKNOWN_FIELD
+               ? error_hint(err, "GET /openapi.yaml lists them all, under DatasetOptions.")
+               : status;
+}
+
 const char *text_column_option(const json_t *options, const char *option, const char *column)
 {
     json_t *value = field_get(options, option), *entry;

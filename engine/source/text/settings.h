@@ -26,7 +26,11 @@ struct text_settings {
     const struct text_column *columns; /* By schema position. */
 };
 
-/* The options have passed fields_check. */
+/* fields_check, with advice for the options of other programs. */
+enum status text_check_options(const json_t *options, const struct field_rule *rules,
+                               struct error *err);
+
+/* The options have passed text_check_options. */
 enum status text_settings_prepare(struct arena *arena, const struct reading *reading,
                                   const struct text_syntax *syntax, struct text_settings *settings,
                                   struct error *err);

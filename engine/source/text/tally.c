@@ -193,7 +193,7 @@ static enum value_kind add_number(struct tally *tally, struct text_cell cell)
     return comma ? KIND_COMMA : KIND_POINT;
 }
 
-static bool is_grouped_number(struct text_cell cell)
+const char *const *tally_find_marks(struct text_cell cell, bool has_decimal_point)
 {
     static const char *const marks[][2] = {{".", ","},      {",", "."},      {",", " "},
                                            {".", " "},      {",", "\u00a0"}, {".", "\u00a0"},
@@ -202,11 +202,12 @@ static bool is_grouped_number(struct text_cell cell)
         char room[TEXT_MAX_NUMBER_BYTES];
         struct text_cell plain = cell;
         double number;
-        if (text_respell_number(&plain, *marks[i][0], marks[i][1], room) &&
+        if ((!has_decimal_point || *marks[i][0] == '.') &&
+            text_respell_number(&plain, *marks[i][0], marks[i][1], room) &&
             plain.length < cell.length && parse_double(plain.data, plain.length, &number))
-            return true;
+            return marks[i];
     }
-    return false;
+    return NULL;
 }
 
 /* Whether it is a number after a currency sign, or before one, a percent sign or a short unit. */
@@ -276,7 +277,8 @@ static enum value_kind classify(struct tally *tally, struct arena *arena, struct
                                             "\\N", "-",   "?",    "."};
     if (kinds & 1 << KIND_MISSING && text_cell_is_among(cell, no_values, COUNT_OF(no_values)))
         return KIND_MISSING;
-    bool grouped = numbers && text_is_digit(cell.data[cell.length - 1]) && is_grouped_number(cell);
+    bool grouped =
+        numbers && text_is_digit(cell.data[cell.length - 1]) && tally_find_marks(cell, false);
     return grouped ? KIND_GROUPED : numbers && is_amount(cell) ? KIND_AMOUNT : KIND_TEXT;
 }
 

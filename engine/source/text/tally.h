@@ -72,6 +72,8 @@ struct tally {
  * as text. Returns that. */
 enum value_kind tally_add(struct tally *tally, struct arena *arena, struct text_cell cell,
                           unsigned kinds, struct text_place place);
+/* A decimal mark and a thousands mark with which it is a number of several groups, or NULL. */
+const char *const *tally_find_marks(struct text_cell cell, bool has_decimal_point);
 /* Whether it has so much text that no more values can matter. */
 static inline bool tally_is_settled(const struct tally *tally)
 {

@@ -5,6 +5,7 @@
 
 /* When only samples were seen, an INT must have this much room to grow. */
 #define SAMPLED_HEADROOM 1000
+#define COMPACT_DATE "yyyyMMdd"
 
 #define NUMBER_KINDS (1U << KIND_INTEGER | 1U << KIND_POINT | 1U << KIND_COMMA | 1U << KIND_SPECIAL)
 
@@ -64,22 +65,35 @@ static const struct type *number_type(const struct tally *tally, bool sampled)
                                                                           : type_of(TYPE_DOUBLE);
 }
 
-static struct verdict judge_numbers(const struct tally *tally, struct tally_context context)
+static struct verdict text_for_marks(const struct tally *tally, const char *note,
+                                     enum value_kind kind, struct arena *arena)
 {
-    const char *set_marks = "Set the options decimal_mark and thousands_mark to read numbers.";
+    const struct kind_count *odd = &tally->kinds[kind];
+    const char *const *marks =
+        tally_find_marks((struct text_cell){odd->example, strlen(odd->example)}, tally->sure_point);
+    return text_because(
+        note, odd,
+        marks ? arena_printf(arena,
+                             "To read numbers, set the option decimal_mark to \"%s\" and "
+                             "thousands_mark to \"%s\", if that is what they mean.",
+                             marks[0], marks[1])
+              : "Set the options decimal_mark and thousands_mark to read numbers.");
+}
+
+static struct verdict judge_numbers(const struct tally *tally, struct tally_context context,
+                                    struct arena *arena)
+{
     bool commas = tally->kinds[KIND_COMMA].count, points = tally->kinds[KIND_POINT].count;
     if (tally->kinds[KIND_GROUPED].count || (commas && tally->sure_point))
-        return text_because(
-            "its numbers have thousands marks",
-            first_of(tally, 1U << (tally->kinds[KIND_GROUPED].count ? KIND_GROUPED : KIND_COMMA)),
-            set_marks);
+        return text_for_marks(tally, "its numbers have thousands marks",
+                              tally->kinds[KIND_GROUPED].count ? KIND_GROUPED : KIND_COMMA, arena);
     if (commas && (points || context.commas_separate || !context.decimal_commas))
-        return text_because("its commas could be decimal or thousands marks",
-                            &tally->kinds[KIND_COMMA], set_marks);
+        return text_for_marks(tally, "its commas could be decimal or thousands marks", KIND_COMMA,
+                              arena);
     if (points && !tally->sure_point && !tally->has_exponent && context.decimal_commas &&
         !tally->rules->mark_is_given)
-        return text_because("its points could be decimal or thousands marks",
-                            &tally->kinds[KIND_POINT], set_marks);
+        return text_for_marks(tally, "its points could be decimal or thousands marks", KIND_POINT,
+                              arena);
     bool is_signed =
         tally->rules->plus_is_given ? tally->rules->column.allow_plus_signs : tally->has_minus;
     if (tally->has_plus && !is_signed && tally->kinds[KIND_INTEGER].count == tally->value_count)
@@ -192,7 +206,7 @@ struct verdict tally_judge(const struct tally *tally, struct tally_context conte
     for (size_t i = 0; i < COUNT_OF(families); i++) {
         int64_t odd_count = total - count_of(tally, families[i].kinds);
         if (!odd_count)
-            return i == 0   ? judge_numbers(tally, context)
+            return i == 0   ? judge_numbers(tally, context, arena)
                    : i == 1 ? judge_times(tally, arena)
                             : (struct verdict){.type = type_of(TYPE_BOOLEAN)};
         bool are_missing = odd_count < total && odd_count == missing->count;
@@ -229,7 +243,9 @@ enum status tally_judge_declared(const struct tally *tally, struct tally_context
     if (!text_type_is_time(type))
         return STATUS_OK;
     const char *given = rules->given[type->id != TYPE_DATE].text, *advice = NULL;
-    verdict->time_format = given ? given : TIME_FORMAT_ISO;
+    /* A day-first or month-first date never fits this, since 19 and 20 are no months. */
+    bool is_compact = type->id == TYPE_DATE && tally->whole_digits == strlen(COMPACT_DATE);
+    verdict->time_format = given ? given : is_compact ? COMPACT_DATE : TIME_FORMAT_ISO;
     if (given || !tally->time_counts)
         return STATUS_OK;
     int form = commonest_form(tally);
