@@ -46,7 +46,9 @@ static enum type_id type_of_text(const char *text)
     size_t length = strlen(text);
     int64_t integer;
     struct written_time time;
-    if (parse_integer(text, length, &integer))
+    /* Months, days and hours are padded to two digits. 007 and +44 are codes. */
+    bool is_code = *text == '+' || (*text == '0' && length > 2);
+    if (!is_code && parse_integer(text, length, &integer))
         return integer == (int32_t)integer ? TYPE_INT : TYPE_BIGINT;
     return length == strlen("2024-02-29") && parse_iso_time(text, length, &time) && !time.has_time
                ? TYPE_DATE

@@ -88,6 +88,9 @@ def test_the_reply_is_a_definition_that_reads_the_same(csv):
         ('a, b\nx,"y, z"\nv, w\n', ["a", "b"], [["x", "y, z"], ["v", "w"]]),
         ("a\n1\n\n2", ["a"], [[1], [2]]),
         ("a,b\n", ["a", "b"], []),
+        ("who,C\nx,C\ny,C\nz,\n", ["who", "C"], [["x", "C"], ["y", "C"], ["z", None]]),
+        ("Al,F\nBo,F\nCy,F\n", ["_c0", "_c1"], [["Al", "F"], ["Bo", "F"], ["Cy", "F"]]),
+        ("a,b\nx,b\na,b\na,b\n", ["a", "b"], [["x", "b"], ["a", "b"], ["a", "b"]]),
     ],
 )
 def test_headers_and_rows(csv, text, names, rows):
@@ -203,6 +206,21 @@ def test_remarks_above_one_file_cost_another_no_rows(csv):
     data.add("# later\n4,8,w\n")
     assert data.rows("_c0") == [[1], [2], [3], [4]]
     assert csv("# a\n1,5,x\n", "3,7,z\n", **data.options).rows("_c0") == [[1], [3]]
+
+
+def test_a_short_file_without_the_title_is_not_passed_over(csv):
+    data = csv("Sales by day\n\nn,s\n1,a\n", "Sales by day\n")
+    assert data.rows() == [[1, "a"]]
+    data.add("n,s\n2,b\n")
+    assert "skip_rows" in refusal(422, data.rows)["detail"]
+
+
+def test_codes_in_folders_keep_their_zeros_and_signs(service):
+    folder = service.folder / "codes" / "month=06" / "zip=00501" / "dial=+44"
+    folder.mkdir(parents=True)
+    (folder / "a.csv").write_text("n\n1\n")
+    service.register("codes", service.folder / "codes")
+    assert service.rows("SELECT * FROM codes WHERE zip = 501") == [[1, 6, "00501", "+44"]]
 
 
 def test_comments_among_the_rows(csv, service):

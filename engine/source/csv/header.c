@@ -180,6 +180,23 @@ static enum status bind_names(const struct reading *reading, struct name_list na
                      names.items[0]);
 }
 
+/* A short file that lacks the others' title would lose all of its rows to skip_rows. */
+static enum status check_skipped_lines(const struct csv_settings *settings, struct text_head *head,
+                                       struct arena *scratch, struct error *err)
+{
+    struct csv_settings untitled = *settings;
+    struct name_list names;
+    int64_t first_row;
+    struct error ignored;
+    untitled.skip_rows = 0;
+    if (csv_read_names(&untitled, head, scratch, &names, &first_row, &ignored) != STATUS_OK ||
+        !names.count || !map_get_name(&settings->columns_by_header, names.items[0]))
+        return STATUS_OK;
+    error_set(err, STATUS_BAD_FILE, CSV_ALIKE_HINT,
+              "its header and rows are all among the lines that \"skip_rows\" leaves out");
+    return text_head_locate(head, first_row - 1, err);
+}
+
 /* Where blank lines are rows, the first starts exactly where the lines above the table end. */
 static enum status align_first_row(const struct csv_settings *settings, struct text_head *head,
                                    int64_t *first_row, struct error *err)
@@ -211,6 +228,8 @@ enum status csv_read_head(struct text_head *head, const struct reading *reading,
         if (status != STATUS_OK)
             text_head_locate(head, layout->first_row - 1, err);
     }
+    if (status == STATUS_OK && settings->header && !names.count && settings->skip_rows)
+        status = check_skipped_lines(settings, head, scratch, err);
     if (status == STATUS_OK && settings->keep_blank_lines && (names.count || !settings->header))
         status = align_first_row(settings, head, &layout->first_row, err);
     arena_destroy(scratch);

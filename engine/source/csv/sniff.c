@@ -454,6 +454,30 @@ static enum status choose_dialect(struct sniffer *sniffer, struct split *best, s
     return STATUS_OK;
 }
 
+static bool is_repeated(const struct csv_line *first, const struct csv_line *line, uint32_t field)
+{
+    struct text_cell cell = first->cells[field];
+    return field < line->width && cell.length == line->cells[field].length &&
+           memcmp(cell.data, line->cells[field].data, cell.length) == 0;
+}
+
+/* Whether a field of the first line keeps coming back in its column, as values do and names don't.
+ * But a form's check box is saved as its name or as nothing, and a whole header may be repeated. */
+static bool has_recurring_field(const struct split *split)
+{
+    const struct csv_line *first = &split->lines[split->first], *end = split->lines + split->count;
+    for (uint32_t field = 0; field < first->width; field++) {
+        const struct csv_line *line = first + 1;
+        int count = 0;
+        for (; line < end && field < line->width && line->cells[field].length; line++)
+            count += is_repeated(first, line, field) &&
+                     !is_repeated(first, line, (field + 1) % first->width);
+        if (line == end && count >= MAX(2, (end - first) / BODY_LINES))
+            return true;
+    }
+    return false;
+}
+
 static bool has_header(struct sniffer *sniffer, const struct split *split)
 {
     if (!split->count || split->has_row_names)
@@ -462,7 +486,10 @@ static bool has_header(struct sniffer *sniffer, const struct split *split)
     for (uint32_t field = 0; field < line->width; field++)
         if (is_declared_name(sniffer, line, field))
             return true;
-    return looks_like_names(sniffer, line) || heads_typed_column(sniffer, split, split->first);
+    if (heads_typed_column(sniffer, split, split->first))
+        return true;
+    return count_looks(sniffer, line, LOOK_TYPED) ? has_number_labels(sniffer, line)
+                                                  : !has_recurring_field(split);
 }
 
 /* Whether rows end with a delimiter that has no column: the header or the schema has none there. */
