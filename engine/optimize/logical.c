@@ -95,6 +95,11 @@ static const struct plan *walk_root(struct walk *walk, const struct plan *plan)
     return applies ? walk->rule->rewrite(walk->optimizer, plan) : plan;
 }
 
+const struct plan *rule_apply_early(struct optimizer *optimizer, const struct plan *part)
+{
+    return walk_node(optimizer, part, optimizer->walk);
+}
+
 static void record(struct arena *arena, struct name_list *names, const char *name)
 {
     for (int i = 0; i < names->count; i++)
@@ -110,7 +115,9 @@ enum status rule_apply(struct optimizer *optimizer, const struct rule *rule,
         (optimizer->settings->is_for_spark && rule->is_local))
         return STATUS_OK;
     struct walk walk = {optimizer, rule, {.arena = optimizer->arena}};
+    optimizer->walk = &walk;
     const struct plan *result = walk_root(&walk, *plan);
+    optimizer->walk = NULL;
     if (optimizer->status == STATUS_OK)
         check_height(optimizer, result->height);
     TRY(optimizer->status);

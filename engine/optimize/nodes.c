@@ -61,6 +61,14 @@ struct shared_plan *plan_share(struct optimizer *optimizer, const struct plan *p
     return source;
 }
 
+const struct plan *plan_read_as(struct optimizer *optimizer, const struct shared_plan *source,
+                                struct column_list columns)
+{
+    const struct plan *reader = plan_read_shared(optimizer->planning, source);
+    struct map names = substitution_between(optimizer->arena, columns, reader->output);
+    return plan_select(optimizer->arena, reader, columns, &names);
+}
+
 static const struct column *renamed(struct optimizer *optimizer, struct map *names,
                                     const struct column *column)
 {
@@ -127,6 +135,18 @@ static const struct plan *clone_node(struct optimizer *optimizer, const struct p
 const struct plan *plan_clone(struct optimizer *optimizer, const struct plan *plan)
 {
     return clone_node(optimizer, plan, &(struct map){.arena = optimizer->arena});
+}
+
+const struct plan *join_mirrored(struct arena *arena, const struct plan *plan)
+{
+    struct join join = {plan->join.type == JOIN_RIGHT ? JOIN_LEFT : JOIN_FULL,
+                        .condition = plan->join.condition,
+                        .hints = {plan->join.hints[1], plan->join.hints[0]}};
+    for (int i = 0; i < plan->join.keys.count; i++) {
+        struct join_key key = plan->join.keys.items[i];
+        LIST_PUSH(arena, &join.keys, (struct join_key){key.right, key.left, key.nulls});
+    }
+    return plan_join(arena, right_of(plan), input_of(plan), join);
 }
 
 bool join_key_of(struct arena *arena, const struct expr *term, struct column_set left,

@@ -20,6 +20,7 @@ struct optimizer {
     /* While indexes are chosen: the plan that stands in for a SCAN, by the scan's address. */
     struct map replacements;
     struct map own_costs; /* Of physical nodes. It has an arena only while indexes are chosen. */
+    struct walk *walk;    /* Of the rule that is being applied. */
 };
 
 struct optimizer optimizer_start(struct planning *planning,
@@ -149,11 +150,16 @@ const struct plan *plan_select(struct arena *arena, const struct plan *input,
                                struct column_list columns, const struct map *substitution);
 /* Wraps a plan so that several nodes can read it. */
 struct shared_plan *plan_share(struct optimizer *optimizer, const struct plan *plan);
+/* Gives a shared plan's columns as these, by position. */
+const struct plan *plan_read_as(struct optimizer *optimizer, const struct shared_plan *source,
+                                struct column_list columns);
 /* The same plan, with a new column in place of each that it defines. */
 const struct plan *plan_clone(struct optimizer *optimizer, const struct plan *plan);
 
 /* Joins. */
 
+/* A right or full join with its inputs exchanged, and so with its columns in another order. */
+const struct plan *join_mirrored(struct arena *arena, const struct plan *plan);
 /* Whether the term is an equality between the left columns and others, and so the key that it is.
  */
 bool join_key_of(struct arena *arena, const struct expr *term, struct column_set left,

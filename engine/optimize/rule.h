@@ -35,6 +35,9 @@ extern const struct rule rule_prune_fields;
 enum status rule_apply(struct optimizer *optimizer, const struct rule *rule,
                        const struct plan **plan, struct name_list *names);
 
+/* For a TOP_DOWN rule while it runs: the part of the plan, as the rule's walk would leave it. */
+const struct plan *rule_apply_early(struct optimizer *optimizer, const struct plan *part);
+
 /* Filters the plan by the terms, each as far down as it can go. */
 const struct plan *push_terms(struct optimizer *optimizer, const struct plan *plan,
                               struct expr_list terms);

@@ -64,7 +64,7 @@ class Nest:
         if self.chance.random() < 0.3:
             own.append(next(self.aliases))
             kind = self.pick(["", "LEFT", "LEFT", "RIGHT", "FULL"])
-            on = self.condition(outer + own, depth * (kind in ("", "LEFT")))
+            on = self.condition(outer + own, depth)
             text += f" {kind} JOIN {self.pick(list(TABLES))} {own[1]} ON {on}"
         return f"{text} WHERE {self.condition(outer + own, depth)}", own
 
@@ -139,6 +139,15 @@ def guarded_queries():
         "CASE WHEN 7 % (t.k + 1) > 0 THEN CAST(7 % (t.k + 1) IN (SELECT k FROM c) AS INT) END",
     ):
         yield f"{start} k, CASE WHEN x > 0 THEN {value} END FROM t ORDER BY 1"
+    for kind in ("LEFT", "RIGHT", "FULL"):
+        for on in (
+            "t.k = c.x AND t.k > 0 AND (SELECT min(b.k % t.k) FROM b) = 0",
+            "t.k = c.k + 1 AND t.k > 1 AND (SELECT max(b.k % c.k) FROM b) > 1",
+            "CASE WHEN t.k > c.k THEN 7 % (t.k - c.k) IN (SELECT k FROM b) END",
+            "t.k = c.k AND (SELECT x FROM b WHERE b.k = t.k) IS NULL",
+        ):
+            yield f"{start} t.k, t.x, c.k FROM t {kind} JOIN c ON {on} ORDER BY 1, 2, 3"
+    yield f"{start} sum({case}) FILTER (WHERE x > 0) FROM t"
     call = "count(*) FILTER (WHERE 7 % coalesce(c.k, 0) > 0)"
     yield f"{start} k, (SELECT {call} FROM c WHERE c.k > 0 AND c.k < t.k) FROM t ORDER BY 1"
 

@@ -1,18 +1,6 @@
 /* Replaces a join with a plainer one that gives the same rows. */
 #include "engine/optimize/rule.h"
 
-static const struct plan *mirror(struct arena *arena, const struct plan *plan)
-{
-    struct join join = {JOIN_LEFT, .condition = plan->join.condition,
-                        .hints = {plan->join.hints[1], plan->join.hints[0]}};
-    for (int i = 0; i < plan->join.keys.count; i++) {
-        struct join_key key = plan->join.keys.items[i];
-        LIST_PUSH(arena, &join.keys, (struct join_key){key.right, key.left, key.nulls});
-    }
-    return plan_select(arena, plan_join(arena, right_of(plan), input_of(plan), join), plan->output,
-                       NULL);
-}
-
 /* For a join that only asks whether a match exists: the input without a DISTINCT at its top. */
 static const struct plan *without_distinct(struct arena *arena, const struct plan *plan)
 {
@@ -32,7 +20,7 @@ static const struct plan *simplify_joins(struct optimizer *optimizer, const stru
     struct join join = plan->join;
     bool matches_all = !join.keys.count && !join.condition;
     if (join.type == JOIN_RIGHT)
-        return mirror(arena, plan);
+        return plan_select(arena, join_mirrored(arena, plan), plan->output, NULL);
     if (join.type == JOIN_SINGLE && join_side_is_unique(arena, plan, 1))
         join.type = JOIN_LEFT;
     if (join.type == JOIN_LEFT && matches_all && plan_has_one_row(right))

@@ -6,7 +6,8 @@
  * after this many, what they were needed for is computed, and their columns are dropped. */
 #define STAGE_LENGTH 16
 
-/* An earlier argument of a CASE, AND, OR or COALESCE, which decides whether a row gets here. */
+/* What decides whether a row gets here: a FILTER, or an earlier argument of a CASE, AND, OR or
+ * COALESCE. */
 struct guard {
     const struct guard *outer;
     const struct expr *expr;
@@ -17,7 +18,7 @@ struct attachment {
     struct optimizer *optimizer;
     const struct plan *input; /* Grows by a join for each subquery. */
     int lambda_depth;
-    int shelter_depth; /* In a TRY or under a FILTER, from which nothing may be computed early. */
+    int try_depth; /* Nothing may be computed ahead of a TRY that would catch its error. */
 };
 
 static void add_guard_terms(struct optimizer *optimizer, const struct guard *guard,
@@ -63,6 +64,12 @@ static const struct plan *existence_core(const struct plan *plan)
     return is_idle ? existence_core(input_of(plan)) : plan;
 }
 
+static const struct plan *subquery_plan(const struct expr *subquery)
+{
+    const struct plan *plan = subquery->subquery.plan;
+    return subquery->subquery.kind == SUBQUERY_EXISTS ? existence_core(plan) : plan;
+}
+
 static const struct expr *attach_scalar(struct attachment *attachment, const struct plan *plan,
                                         struct join join, const struct guard *guard)
 {
@@ -88,9 +95,7 @@ static const struct expr *attach(struct attachment *attachment, const struct exp
 {
     struct optimizer *optimizer = attachment->optimizer;
     struct arena *arena = optimizer->arena;
-    const struct plan *plan = subquery->subquery.plan;
-    if (subquery->subquery.kind == SUBQUERY_EXISTS)
-        plan = existence_core(plan);
+    const struct plan *plan = subquery_plan(subquery);
     struct join join = {JOIN_MARK, .lateral = plan_outer_columns(arena, plan).count};
     if (subquery->subquery.kind == SUBQUERY_SCALAR)
         return attach_scalar(attachment, plan, join, guard);
@@ -133,7 +138,7 @@ static bool end_stage(struct attachment *attachment, const struct expr *conditio
 {
     struct optimizer *optimizer = attachment->optimizer;
     struct arena *arena = optimizer->arena;
-    if (attachment->shelter_depth || exprs_are_volatile(*args))
+    if (attachment->try_depth || exprs_are_volatile(*args))
         return false;
     const struct expr *reached = guard_condition(optimizer, guard);
     if (guard && !reached)
@@ -200,15 +205,19 @@ static const struct expr *replace(struct attachment *attachment, const struct ex
     if (!attachment->lambda_depth &&
         (kind == EXPR_CASE || kind == EXPR_AND || kind == EXPR_OR || kind == EXPR_COALESCE))
         return replace_in_conditional(attachment, expr, guard);
-    bool shelters =
-        kind == EXPR_TRY || ((kind == EXPR_AGGREGATE || kind == EXPR_WINDOW) && expr->has_filter);
     const struct expr **args = RAW_ARRAY(arena, const struct expr *, expr->arg_count);
+    int count = expr->arg_count;
+    if ((kind == EXPR_AGGREGATE || kind == EXPR_WINDOW) && expr->has_filter) {
+        count--;
+        args[count] = replace(attachment, expr->args[count], guard);
+        guard = guard_by(arena, (struct guard){guard, args[count], IS_TRUE});
+    }
     attachment->lambda_depth += kind == EXPR_LAMBDA;
-    attachment->shelter_depth += shelters;
-    for (int i = 0; i < expr->arg_count; i++)
+    attachment->try_depth += kind == EXPR_TRY;
+    for (int i = 0; i < count; i++)
         args[i] = replace(attachment, expr->args[i], guard);
     attachment->lambda_depth -= kind == EXPR_LAMBDA;
-    attachment->shelter_depth -= shelters;
+    attachment->try_depth -= kind == EXPR_TRY;
     expr = expr_with_args(arena, expr, args);
     return kind == EXPR_SUBQUERY ? attach(attachment, expr, guard) : expr;
 }
@@ -279,14 +288,67 @@ static const struct expr *attach_to_inputs(struct optimizer *optimizer, const st
         optimizer_check(optimizer,
                         error_set(optimizer->err, STATUS_UNSUPPORTED,
                                   "Write it as a LEFT JOIN, or move the subquery out of ON.",
-                                  "a subquery in the condition of a RIGHT or FULL join cannot read "
-                                  "both of its inputs"));
+                                  "a subquery in the condition of this FULL join cannot read both "
+                                  "of its inputs"));
     struct attachment attachment = {optimizer, (*plan)->inputs.items[sides == SIDES_OUTSIDE]};
     expr = replace(&attachment, expr, NULL);
     *plan = plan_with_input(arena, *plan, sides == SIDES_OUTSIDE, attachment.input);
     return expr;
 }
 
+/* Whether one of its subqueries may fail for some rows of the query around it and not for others. */
+static bool fails_by_row(struct arena *arena, const struct expr *expr)
+{
+    if (!(expr->flags & EXPR_HAS_SUBQUERY))
+        return false;
+    for (int i = 0; i < expr->arg_count; i++)
+        if (expr->kind == EXPR_SUBQUERY ? expr->args[i]->flags & FUNCTION_CAN_FAIL
+                                        : fails_by_row(arena, expr->args[i]))
+            return true;
+    if (expr->kind != EXPR_SUBQUERY)
+        return false;
+    const struct plan *plan = subquery_plan(expr);
+    return plan_outer_columns(arena, plan).count &&
+           (can_fail(arena, plan) || (expr->subquery.kind == SUBQUERY_SCALAR &&
+                                      !plan_is_unique(arena, plan, (struct column_list){0})));
+}
+
+/* A copy with new columns, which can be made only of a plan that holds no subquery. */
+static const struct plan *clone_as_joins(struct optimizer *optimizer, const struct plan *plan)
+{
+    return plan_clone(optimizer, rule_apply_early(optimizer, plan));
+}
+
+/* A left join finds the pairs, and the right rows' numbers then tell which of them are in none. */
+static const struct plan *split_full_join(struct optimizer *optimizer, const struct plan *plan)
+{
+    struct arena *arena = optimizer->arena;
+    const struct plan *numbered = plan_numbered(optimizer->planning, right_of(plan),
+                                                (struct expr_list){0}, (struct sort_keys){0});
+    const struct shared_plan *source = plan_share(optimizer, clone_as_joins(optimizer, numbered));
+    struct join join = plan->join;
+    join.type = JOIN_LEFT;
+    const struct plan *pairs = clone_as_joins(
+        optimizer,
+        plan_join(arena, input_of(plan), plan_read_as(optimizer, source, numbered->output), join));
+    const struct plan *right = plan_read_as(optimizer, source, numbered->output);
+    struct join by_number = {JOIN_FULL};
+    LIST_PUSH(arena, &by_number.keys,
+              (struct join_key){expr_column(arena, pairs->output.items[pairs->output.count - 1]),
+                                expr_column(arena, right->output.items[right->output.count - 1])});
+    struct map names = substitution_between(arena, input_of(plan)->output, pairs->output);
+    return plan_select(arena, plan_join(arena, pairs, right, by_number), plan->output, &names);
+}
+
+/* Spark would number the rows anew for each reader. */
+static bool can_be_numbered(struct optimizer *optimizer, const struct plan *plan)
+{
+    return !optimizer->settings->is_for_spark && !plan_reads_recursion(plan) &&
+           !plan_outer_columns(optimizer->arena, plan).count;
+}
+
+/* A subquery is joined to the input that it reads, unless it must be computed for pairs of rows:
+ * because it reads both, or might fail for a row that the rest of the condition turns away. */
 static const struct plan *replace_in_join(struct optimizer *optimizer, const struct plan *plan)
 {
     struct arena *arena = optimizer->arena;
@@ -296,9 +358,15 @@ static const struct plan *replace_in_join(struct optimizer *optimizer, const str
     join.condition = NULL;
     if (join.type == JOIN_INNER)
         return filter_by(optimizer, plan_join(arena, left, right, join), condition);
-    if (subquery_sides(arena, plan, condition) == SIDES_BOTH && !join_preserves(&join, 1)) {
-        join.lateral = true;
-        return plan_join(arena, left, filter_by(optimizer, right, condition), join);
+    if (subquery_sides(arena, plan, condition) == SIDES_BOTH || fails_by_row(arena, condition)) {
+        if (!join_preserves(&join, 1)) {
+            join.lateral = true;
+            return plan_join(arena, left, filter_by(optimizer, right, condition), join);
+        }
+        if (join.type == JOIN_FULL && can_be_numbered(optimizer, right))
+            return split_full_join(optimizer, plan);
+        if (join.type == JOIN_RIGHT || can_be_numbered(optimizer, left))
+            return replace_in_join(optimizer, join_mirrored(arena, plan));
     }
     join.condition = attach_to_inputs(optimizer, &plan, condition);
     return plan_join(arena, input_of(plan), right_of(plan), join);

@@ -282,17 +282,6 @@ static bool has_lateral_join(const struct plan *plan)
     return found;
 }
 
-static const struct plan *unnest_root(struct optimizer *optimizer, const struct plan *plan);
-
-static const struct plan *unnest_all(struct optimizer *optimizer, const struct plan *plan,
-                                     void *state)
-{
-    if (!optimizer_goes_on(optimizer))
-        return plan;
-    plan = plan->kind == PLAN_JOIN ? unnest_root(optimizer, plan) : plan;
-    return plan_map_inputs(optimizer, plan, unnest_all, state);
-}
-
 static const struct plan *with_origin(struct arena *arena, const struct plan *plan,
                                       const struct plan *old, const struct plan *new)
 {
@@ -316,11 +305,8 @@ static const struct plan *rereadable_origin(struct optimizer *optimizer, const s
         return origin;
     /* Removing those first leaves little to copy, since their own left inputs are shared in turn.
      */
-    const struct plan *source = plan_clone(optimizer, unnest_all(optimizer, origin, NULL));
-    const struct plan *reader =
-        plan_read_shared(optimizer->planning, plan_share(optimizer, source));
-    struct map names = substitution_between(arena, origin->output, reader->output);
-    reader = plan_select(arena, reader, origin->output, &names);
+    const struct plan *source = plan_clone(optimizer, rule_apply_early(optimizer, origin));
+    const struct plan *reader = plan_read_as(optimizer, plan_share(optimizer, source), origin->output);
     *left = with_origin(arena, *left, origin, reader);
     return reader;
 }
