@@ -560,6 +560,16 @@ paths:
                   version: {type: string}
                   engines: {type: array, items: {$ref: "#/components/schemas/Engine"}}
                   formats: {$ref: "#/components/schemas/Names"}
+                  index_kinds:
+                    type: array
+                    items:
+                      type: object
+                      required: [name, description, takes_included_columns, takes_sketches]
+                      properties:
+                        name: {type: string}
+                        description: {type: string}
+                        takes_included_columns: {type: boolean}
+                        takes_sketches: {type: boolean}
                   routes: {$ref: "#/components/schemas/Names"}
         default: {$ref: "#/components/responses/Problem"}
 
@@ -1050,7 +1060,11 @@ components:
       properties:
         name: {type: string, pattern: "^[A-Za-z0-9_][A-Za-z0-9_.-]*$", maxLength: 128}
         dataset: {type: string}
-        kind: {type: string, enum: [covering, zorder, skipping, lookup], default: covering}
+        kind:
+          type: string
+          description: One of the `index_kinds` that `GET /v1` lists.
+          default: covering
+          # The served copy has their names here, as an enum.
         indexed_columns: {$ref: "#/components/schemas/Names"}
         included_columns: {$ref: "#/components/schemas/Names"}
         sketches:

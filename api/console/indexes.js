@@ -10,14 +10,6 @@ import { count, counted, moment, size } from "./format.js";
 const BUSY_REDRAW_MS = 1500;
 const NOTICE_MS = 3000;
 
-/** @type {Record<string, string>} */
-const KINDS = {
-  covering: "A sorted copy of some columns, for filters, joins and grouping on its keys.",
-  zorder: "A copy clustered on several keys at once, for filters on any of them.",
-  lookup: "Keys and row positions, to fetch a few whole rows.",
-  skipping: "A small summary of each file, to skip those that cannot match.",
-};
-
 /** @param {IndexDefinition} definition */
 export function build(definition) {
   return run(`Building ${definition.name}`, "POST", route("indexes"), definition);
@@ -50,9 +42,11 @@ export async function createIndex(datasetName = "") {
   const datasets = await list(route("datasets"), "datasets");
   if (!datasets.length)
     throw new Problem({ detail: "there is no dataset to index", hint: "Add one under Datasets." });
+  /** @type {IndexKind[]} */
+  const kinds = (await get(route())).index_kinds;
   const name = h("input", { required: true, placeholder: "by_customer" });
   const dataset = select(datasets.map((each) => each.name));
-  const [kind, sketch] = [select(Object.keys(KINDS)), select(["minmax", "bloom", "values"])];
+  const [kind, sketch] = [select(kinds.map((each) => each.name)), select(["minmax", "bloom", "values"])];
   const [keys, included] = [columnPicker("Keys"), columnPicker("Included columns")];
   const [kindHelp, sketchField] = [h("small", "muted"), field("Sketch", sketch)];
   const autoRefresh = h("input", { type: "checkbox" });
@@ -61,9 +55,10 @@ export async function createIndex(datasetName = "") {
     for (const picker of [keys, included]) picker.offer(datasets[dataset.selectedIndex].schema);
   };
   const adapt = () => {
-    kindHelp.textContent = KINDS[kind.value];
-    sketchField.hidden = kind.value !== "skipping";
-    included.element.hidden = kind.value === "skipping" || kind.value === "lookup";
+    const chosen = kinds[kind.selectedIndex];
+    kindHelp.textContent = chosen.description;
+    sketchField.hidden = !chosen.takes_sketches;
+    included.element.hidden = !chosen.takes_included_columns;
   };
   if (datasetName) dataset.value = datasetName;
   dataset.onchange = offerColumns;

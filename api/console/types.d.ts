@@ -41,6 +41,10 @@ interface Dataset {
   statistics?: { rows: number; columns: ColumnStatistics[] };
 }
 
+interface IndexKind {
+  name: string; description: string; takes_included_columns: boolean; takes_sketches: boolean;
+}
+
 interface IndexDefinition {
   name: string; dataset: string; kind?: string; auto_refresh?: boolean;
   indexed_columns?: string[]; included_columns?: string[];

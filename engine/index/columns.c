@@ -100,11 +100,9 @@ enum status stored_columns_resolve(struct planning *planning, const json_t *defi
 enum status stored_columns_check(struct planning *planning, const json_t *request,
                                  struct schema dataset, json_t *definition, struct error *err)
 {
-    if (json_array_size(field_get(request, "indexed_columns")) == 0 ||
-        field_get(request, "sketches"))
+    if (json_array_size(field_get(request, "indexed_columns")) == 0)
         return error_set(err, STATUS_BAD_REQUEST, NULL,
-                         "a %s index needs at least one of \"indexed_columns\", and takes no "
-                         "\"sketches\"",
+                         "a %s index needs at least one of \"indexed_columns\"",
                          field_text(definition, "kind"));
     struct stored_columns stored;
     TRY(stored_columns_resolve(planning, request, dataset, &stored, err));

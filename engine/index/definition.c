@@ -16,6 +16,31 @@ const struct index_kind *index_kind_find(const char *name)
     return NULL;
 }
 
+json_t *index_describe_kinds(void)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        json_array_append_new(list,
+                              json_pack("{ss ss sb sb}", "name", kinds[i]->name, "description",
+                                        kinds[i]->description, "takes_included_columns",
+                                        kinds[i]->takes_included_columns, "takes_sketches",
+                                        kinds[i]->takes_sketches));
+    return list;
+}
+
+static enum status check_taken(const struct index_kind *kind, const json_t *request,
+                               struct error *err)
+{
+    const char *refused = NULL;
+    if (!kind->takes_included_columns && json_array_size(field_get(request, "included_columns")))
+        refused = "included_columns";
+    else if (!kind->takes_sketches && field_get(request, "sketches"))
+        refused = "sketches";
+    return refused ? error_set(err, STATUS_BAD_REQUEST, kind->description,
+                               "a %s index takes no \"%s\"", kind->name, refused)
+                   : STATUS_OK;
+}
+
 const struct field_rule index_definition_rules[] = {{"name", SHAPE_STRING | SHAPE_REQUIRED},
                                                     {"dataset", SHAPE_STRING | SHAPE_REQUIRED},
                                                     {"kind", SHAPE_STRING},
@@ -45,6 +70,7 @@ enum status index_check(struct planning *planning, const json_t *request, const 
     json_t *definition = json_pack("{sO ss ss}", "name", field_get(request, "name"), "dataset",
                                    dataset, "kind", kinds[kind]->name);
     arena_defer(planning->arena, json_release, definition);
+    TRY(check_taken(kinds[kind], request, err));
     TRY(kinds[kind]->check(planning, request, schema, definition, err));
     json_object_update_new(definition, json_pack("{sO* ss* sb}", "num_buckets",
                                                  field_get(request, "num_buckets"), "compression",

@@ -17,6 +17,9 @@ enum index_action {
     INDEX_OPTIMIZE_FULL,
 };
 
+/* A new array: [{"name", "description", "takes_included_columns", "takes_sketches"}]. */
+json_t *index_describe_kinds(void);
+
 extern const struct field_rule index_definition_rules[];
 /* Checks a definition that keeps those rules against its dataset's schema, and gives the one to
  * store. */

@@ -78,6 +78,8 @@ struct index_inputs {
 
 struct index_kind {
     const char *name;
+    const char *description; /* One sentence, for someone who is choosing a kind. */
+    bool takes_included_columns, takes_sketches; /* In a definition, beside indexed_columns. */
     bool has_buckets;   /* Otherwise its files are all of bucket 0, and num_buckets is 0. */
     bool picks;         /* Queries read the dataset's own files, of which it leaves some parts. */
     bool stores_places; /* Its rows say where in their file the dataset's lie. */

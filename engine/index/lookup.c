@@ -19,15 +19,6 @@ struct found_row {
     int64_t file_id, place;
 };
 
-static enum status check(struct planning *planning, const json_t *request, struct schema schema,
-                         json_t *definition, struct error *err)
-{
-    if (json_array_size(field_get(request, "included_columns")) > 0)
-        return error_set(err, STATUS_BAD_REQUEST, "It serves every column of the dataset anyway.",
-                         "a lookup index takes no \"included_columns\"");
-    return stored_columns_check(planning, request, schema, definition, err);
-}
-
 static enum status collect_rows(void *state, struct batch *batch, struct error *err)
 {
     struct buffer *found = state;
@@ -202,12 +193,15 @@ static enum status offer(struct planning *planning, const struct index *index,
     return STATUS_OK;
 }
 
-const struct index_kind lookup_index = {.name = "lookup",
-                                        .has_buckets = true,
-                                        .picks = true,
-                                        .stores_places = true,
-                                        .check = check,
-                                        .describe = copy_describe_buckets,
-                                        .write = copy_write_buckets,
-                                        .offer = offer,
-                                        .estimate_bytes = copy_estimate_bytes};
+const struct index_kind lookup_index = {
+    .name = "lookup",
+    .description = "Keys and row positions, to fetch a few whole rows.",
+    .has_buckets = true,
+    .picks = true,
+    .stores_places = true,
+    .check = stored_columns_check,
+    .describe = copy_describe_buckets,
+    .write = copy_write_buckets,
+    .offer = offer,
+    .estimate_bytes = copy_estimate_bytes,
+};

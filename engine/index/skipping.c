@@ -50,7 +50,6 @@ static enum status check_shapes(const json_t *request, struct error *err)
     const json_t *list = field_get(request, "sketches");
     if (json_array_size(list) == 0 || json_array_size(list) > MAX_SKETCHES ||
         json_array_size(field_get(request, "indexed_columns")) > 0 ||
-        json_array_size(field_get(request, "included_columns")) > 0 ||
         field_get(request, "num_buckets"))
         return error_set(err, STATUS_BAD_REQUEST,
                          "A sketch is {\"type\": \"minmax\", \"bloom\" or \"values\", "
@@ -242,9 +241,13 @@ static enum status write(struct planning *planning, const struct index *index,
                                   (struct int_list){0}, draft, err);
 }
 
-const struct index_kind skipping_index = {.name = "skipping",
-                                          .picks = true,
-                                          .check = check,
-                                          .write = write,
-                                          .offer = skipping_offer,
-                                          .estimate_bytes = skipping_estimate_bytes};
+const struct index_kind skipping_index = {
+    .name = "skipping",
+    .description = "A small summary of each file, to skip those that cannot match.",
+    .takes_sketches = true,
+    .picks = true,
+    .check = check,
+    .write = write,
+    .offer = skipping_offer,
+    .estimate_bytes = skipping_estimate_bytes,
+};

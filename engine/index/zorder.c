@@ -275,9 +275,13 @@ static enum status write(struct planning *planning, const struct index *index,
                                   (struct int_list){0}, draft, err);
 }
 
-const struct index_kind zorder_index = {.name = "zorder",
-                                        .check = check,
-                                        .describe = describe,
-                                        .write = write,
-                                        .offer = copy_offer,
-                                        .estimate_bytes = copy_estimate_bytes};
+const struct index_kind zorder_index = {
+    .name = "zorder",
+    .description = "A copy clustered on several keys at once, for filters on any of them.",
+    .takes_included_columns = true,
+    .check = check,
+    .describe = describe,
+    .write = write,
+    .offer = copy_offer,
+    .estimate_bytes = copy_estimate_bytes,
+};
