@@ -121,6 +121,18 @@ static void recursion_ends_with_its_rows_its_limit_or_its_reader(void **state)
     assert_steps(rig_run(rig, limit(rig, count_up(rig, 500, 100), 20, 0)), 0, 1, 20);
 }
 
+/* Empty ranges run no task, so only their starts can notice. */
+static void the_time_limit_holds_while_operators_start(void **state)
+{
+    struct plan_rig *rig = *state;
+    const struct plan *plan = rig_range(rig, 0);
+    for (int i = 0; i < 100; i++)
+        plan = with_own_column(rig, (struct plan){PLAN_UNION}, plan, rig_range(rig, 0));
+    assert_steps(rig_run(rig, plan), 0, 0, 0);
+    rig->work.deadline_ns = 1;
+    assert_int_equal(rig_run(rig, plan).status, STATUS_TIMED_OUT);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -130,6 +142,7 @@ int main(void)
         RIG_TEST(an_exchange_keeps_order_within_spark_buckets),
         RIG_TEST(a_shared_plan_runs_once),
         RIG_TEST(recursion_ends_with_its_rows_its_limit_or_its_reader),
+        RIG_TEST(the_time_limit_holds_while_operators_start),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

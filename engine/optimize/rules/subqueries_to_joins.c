@@ -21,28 +21,25 @@ struct attachment {
     int try_depth; /* Nothing may be computed ahead of a TRY that would catch its error. */
 };
 
-static void add_guard_terms(struct optimizer *optimizer, const struct guard *guard,
-                            struct expr_list *terms)
+static const struct expr *guard_term(struct optimizer *optimizer, const struct guard *guard)
 {
-    if (!guard)
-        return;
-    add_guard_terms(optimizer, guard->outer, terms);
-    const struct expr *term = guard->expr;
     if (guard->test == IS_NULL)
-        term = make_call(optimizer, "isnull", term, NULL);
-    else /* Never NULL, past which an AND would go on. */
-        term = expr_coalesce(optimizer->arena, term,
-                             expr_boolean(optimizer->arena, guard->test == IS_NOT_FALSE));
-    if (guard->test == IS_NOT_TRUE)
-        term = make_call(optimizer, "not", term, NULL);
-    LIST_PUSH(optimizer->arena, terms, term);
+        return make_call(optimizer, "isnull", guard->expr, NULL);
+    /* Never NULL, past which an AND would go on. */
+    const struct expr *term = expr_coalesce(
+        optimizer->arena, guard->expr, expr_boolean(optimizer->arena, guard->test == IS_NOT_FALSE));
+    return guard->test == IS_NOT_TRUE ? make_call(optimizer, "not", term, NULL) : term;
 }
 
 /* True for the rows that reach the guarded expression; NULL if they can't be told beforehand. */
 static const struct expr *guard_condition(struct optimizer *optimizer, const struct guard *guard)
 {
+    /* The chain is as long as an AND or an OR, which no limit on nesting bounds. */
     struct expr_list terms = {0};
-    add_guard_terms(optimizer, guard, &terms);
+    for (const struct guard *at = guard; at; at = at->outer)
+        LIST_PUSH(optimizer->arena, &terms, NULL);
+    for (int i = terms.count - 1; guard; guard = guard->outer)
+        terms.items[i--] = guard_term(optimizer, guard);
     const struct expr *condition = condition_of(optimizer->arena, terms);
     return condition && (condition->flags & FUNCTION_VOLATILE) ? NULL : condition;
 }
@@ -296,7 +293,8 @@ static const struct expr *attach_to_inputs(struct optimizer *optimizer, const st
     return expr;
 }
 
-/* Whether one of its subqueries may fail for some rows of the query around it and not for others. */
+/* Whether one of its subqueries may fail for some rows of the query around it and not for others.
+ */
 static bool fails_by_row(struct arena *arena, const struct expr *expr)
 {
     if (!(expr->flags & EXPR_HAS_SUBQUERY))
@@ -316,7 +314,8 @@ static bool fails_by_row(struct arena *arena, const struct expr *expr)
 /* A copy with new columns, which can be made only of a plan that holds no subquery. */
 static const struct plan *clone_as_joins(struct optimizer *optimizer, const struct plan *plan)
 {
-    return plan_clone(optimizer, rule_apply_early(optimizer, plan));
+    plan = rule_apply_early(optimizer, plan);
+    return optimizer_goes_on(optimizer) ? plan_clone(optimizer, plan) : plan;
 }
 
 /* A left join finds the pairs, and the right rows' numbers then tell which of them are in none. */

@@ -306,7 +306,8 @@ static const struct plan *rereadable_origin(struct optimizer *optimizer, const s
     /* Removing those first leaves little to copy, since their own left inputs are shared in turn.
      */
     const struct plan *source = plan_clone(optimizer, rule_apply_early(optimizer, origin));
-    const struct plan *reader = plan_read_as(optimizer, plan_share(optimizer, source), origin->output);
+    const struct plan *reader =
+        plan_read_as(optimizer, plan_share(optimizer, source), origin->output);
     *left = with_origin(arena, *left, origin, reader);
     return reader;
 }
