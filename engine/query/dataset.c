@@ -160,11 +160,11 @@ static enum status find_template(const struct engine_job *job, const struct data
 enum status dataset_schema(const struct engine_job *job, const struct dataset_entry *dataset,
                            struct arena *arena, struct schema *schema, struct error *err)
 {
+    if (dataset_is_logged(dataset))
+        return logged_schema(job, dataset, arena, schema, err);
     struct table template;
-    const struct table *table = &template;
-    TRY(dataset_is_logged(dataset) ? dataset_open(job, dataset, NULL, arena, &table, err)
-                                   : find_template(job, dataset, NULL, arena, &template, err));
-    *schema = table->schema;
+    TRY(find_template(job, dataset, NULL, arena, &template, err));
+    *schema = template.schema;
     return STATUS_OK;
 }
 

@@ -67,6 +67,8 @@ bool dataset_is_logged(const struct dataset_entry *dataset);
 enum status logged_open(const struct engine_job *job, const struct dataset_entry *dataset,
                         struct log_point point, int as_of, const struct time_zone *session_zone,
                         struct arena *arena, const struct table **table, struct error *err);
+enum status logged_schema(const struct engine_job *job, const struct dataset_entry *dataset,
+                          struct arena *arena, struct schema *schema, struct error *err);
 enum status logged_measure(const struct engine_job *job, const struct dataset_entry *dataset,
                            json_t **measures, struct error *err);
 /* Completes a definition that has only its path, if that is such a table. */

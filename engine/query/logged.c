@@ -1,9 +1,9 @@
 /* engine/query/logged.c: datasets that are tables with a log. Their schema is the log's, at the
  * version that is read; the definition only shows what it was at registration. */
 #include "base/json.h"
-#include "engine/function/calendar.h"
 #include "engine/query/engine_internal.h"
 #include "engine/source/log/snapshot.h"
+#include "engine/source/log/zoneless.h"
 #include "engine/source/table.h"
 #include "engine/sql/schema.h"
 #include "engine/storage/path.h"
@@ -43,33 +43,43 @@ static enum status read_options(const json_t *options, const struct log_format *
 
 static enum status open_snapshot(const struct engine_job *job, const struct dataset_entry *dataset,
                                  struct log_point point, struct arena *arena,
-                                 const struct log_snapshot **snapshot, struct error *err)
+                                 struct log_request *request, const struct log_snapshot **snapshot,
+                                 struct error *err)
 {
     const struct log_format *format = format_of(dataset->definition);
-    struct log_request request;
     enum status status =
-        start_request(job, field_text(dataset->definition, "path"), arena, &request, err);
-    request.point = point;
+        start_request(job, field_text(dataset->definition, "path"), arena, request, err);
+    request->point = point;
     if (status == STATUS_OK)
-        status = read_options(field_get(dataset->definition, "options"), format, &request, err);
+        status = read_options(field_get(dataset->definition, "options"), format, request, err);
     if (status == STATUS_OK)
-        status = format->open(&request, snapshot, err);
+        status = format->open(request, snapshot, err);
     return status == STATUS_OK ? status : error_prefix(err, "dataset \"%s\"", dataset->name);
 }
 
-/* Spark takes such times to be in the session's zone, and other readers take them as UTC. */
-static enum status check_zone(const struct table *table, const struct time_zone *session_zone,
-                              struct error *err)
+/* Opens the snapshot again if its constants turn out to be in the session's zone. */
+static enum status settle_zone(struct log_request *request, const struct time_zone *session_zone,
+                               const struct log_snapshot **snapshot, struct error *err)
 {
-    if (!session_zone || !table->snapshot->zoneless_column)
+    const struct log_snapshot *in_utc = *snapshot;
+    TRY(zoneless_choose(&in_utc->zoneless, session_zone, &request->time_zone, err));
+    if (!(request->has_time_zone = request->time_zone))
         return STATUS_OK;
-    return error_set(err, STATUS_INVALID_OPTION,
-                     "PUT the dataset again with the zone that it was written in, as in "
-                     "\"options\": {\"time_zone\": \"UTC\"}.",
-                     "dataset \"%s\": cannot tell whether the times of partition column \"%s\" are "
-                     "in UTC or in %s, since its log names no zone",
-                     table->dataset, table->snapshot->zoneless_column,
-                     time_zone_name(session_zone));
+    TRY(in_utc->format->open(request, snapshot, err));
+    if ((*snapshot)->version == in_utc->version)
+        return STATUS_OK;
+    return error_set(err, STATUS_FILE_CHANGED, "Send the request again.",
+                     "the table changed while it was being opened");
+}
+
+enum status logged_schema(const struct engine_job *job, const struct dataset_entry *dataset,
+                          struct arena *arena, struct schema *schema, struct error *err)
+{
+    const struct log_snapshot *snapshot;
+    TRY(open_snapshot(job, dataset, (struct log_point){POINT_NEWEST}, arena,
+                      &(struct log_request){0}, &snapshot, err));
+    *schema = snapshot_table(snapshot).schema;
+    return STATUS_OK;
 }
 
 enum status logged_open(const struct engine_job *job, const struct dataset_entry *dataset,
@@ -80,14 +90,17 @@ enum status logged_open(const struct engine_job *job, const struct dataset_entry
     if (!dataset_is_logged(dataset))
         return error_set(err, STATUS_UNSUPPORTED, "Only Delta Lake and Iceberg tables keep them.",
                          "dataset \"%s\" has no earlier versions for AS OF to read", dataset->name);
-    TRY(open_snapshot(job, dataset, point, arena, &snapshot, err));
+    struct log_request request;
+    TRY(open_snapshot(job, dataset, point, arena, &request, &snapshot, err));
+    if (settle_zone(&request, session_zone, &snapshot, err) != STATUS_OK)
+        return error_prefix(err, "dataset \"%s\"", dataset->name);
     struct table table = snapshot_table(snapshot);
     table.dataset = dataset->name;
     table.cache = job->engine->cache;
     table.as_of = as_of;
     table.statistics = as_of ? NULL : dataset->statistics;
     *table_out = table_create(arena, &table);
-    return check_zone(&table, session_zone, err);
+    return STATUS_OK;
 }
 
 static void describe_columns(struct arena *arena, const struct log_snapshot *snapshot, json_t *into)
@@ -114,8 +127,8 @@ enum status logged_measure(const struct engine_job *job, const struct dataset_en
 {
     struct arena *arena = arena_create(&job->work->memory);
     const struct log_snapshot *snapshot;
-    enum status status =
-        open_snapshot(job, dataset, (struct log_point){POINT_NEWEST}, arena, &snapshot, err);
+    enum status status = open_snapshot(job, dataset, (struct log_point){POINT_NEWEST}, arena,
+                                       &(struct log_request){0}, &snapshot, err);
     if (status == STATUS_OK)
         *measures = measure(arena, snapshot);
     arena_destroy(arena);

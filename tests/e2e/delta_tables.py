@@ -139,9 +139,11 @@ class Table:
         (self.log / ".next").write_text(lines(actions))
         (self.log / ".next").rename(self.commit_path(self.version))
 
-    def write_actions(self, name, actions):
+    def write_actions(self, name, actions, typed_values=None):
         """Writes a checkpoint, a part of one or a sidecar, and gives its size."""
-        sql = f"SELECT inline(from_json(:actions, 'ARRAY<{ACTION}>'))"
+        more = f"partitionValues_parsed: STRUCT<{typed_values}>, " if typed_values else ""
+        kind = ACTION.replace("stats:", f"{more}stats:")
+        sql = f"SELECT inline(from_json(:actions, 'ARRAY<{kind}>'))"
         return self.parquet(self.log / name, sql, params={"actions": json.dumps(actions)})
 
     def hint(self, version, **fields):

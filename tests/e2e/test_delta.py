@@ -196,6 +196,40 @@ def test_partition_times_that_name_no_zone(server, table):
         server.register("t", table.folder, options={"time_zone": "Mars/Olympus"})
 
 
+@pytest.mark.parametrize("clue", ["bounds", "checkpoint"])
+def test_the_log_may_show_the_zone_of_partition_times(server, table, clue):
+    """Paris is 2 hours ahead of UTC in July, and Tokyo 9."""
+
+    def write(offset):
+        stats = clue == "bounds" and {"minValues": {"at": f"2024-07-01T12:30:00.000{offset}"}}
+        add = table.add("SELECT 1L AS k", {"p": "2024-07-01 12:00:00"}, stats)
+        columns = field("p", "timestamp"), K, field("at", "timestamp")
+        actions = [protocol(), table.metadata(*columns, partitions=["p"]), add]
+        table.commit(*actions, *map(remove, written))
+        written.append(add)
+        if clue == "checkpoint":
+            add["add"]["partitionValues_parsed"] = {"p": f"2024-07-01T12:00:00{offset}"}
+            table.write_actions(f"{table.version:020}.checkpoint.parquet", actions, "p: TIMESTAMP")
+            server.restart()
+        server.register("t", table.folder)
+
+    def hour(zone):
+        sql = "SELECT unix_seconds(p) DIV 3600 % 24 FROM t"
+        return server.rows(sql, settings={"time_zone": zone})[0][0]
+
+    written = []
+    write("Z")
+    assert hour("UTC") == hour("Asia/Tokyo") == 12
+    write("+02:00")
+    assert hour("Europe/Paris") == 10
+    assert [row[0] for row in server.rows("DESCRIBE t")] == ["p", "k", "at"]
+    for zone in ("UTC", "Asia/Tokyo"):
+        with pytest.raises(Problem, match=rf"parquet.+ was written at \+02:00, not in {zone}"):
+            hour(zone)
+    server.register("t", table.folder, options={"time_zone": "Europe/Paris"})
+    assert hour("UTC") == hour("Asia/Tokyo") == 10
+
+
 @pytest.mark.parametrize("storage, as_runs", [("u", False), ("p", True), ("i", False)])
 def test_deletion_vectors_count_from_the_start_of_the_file(server, table, storage, as_runs):
     count = 300_000

@@ -10,8 +10,48 @@
 #define STRUCT_OF(arena, ...)                                                                      \
     type_struct(arena, (struct field[]){__VA_ARGS__}, COUNT_OF(((struct field[]){__VA_ARGS__})))
 
+/* The type of "add" in the first file, or an empty struct. */
+static const struct type *stored_add_type(const struct log_reading *reading, struct file_list files)
+{
+    struct inference inference = {reading->request->work,
+                                  reading->arena,
+                                  {files.items, 1},
+                                  json_hold(reading->arena, json_object())};
+    struct error ignored;
+    int at = format_find("parquet")->infer(&inference, &ignored) == STATUS_OK
+                 ? fields_find(inference.schema.items, inference.schema.count, "add")
+                 : -1;
+    return at >= 0 && inference.schema.items[at].type->id == TYPE_STRUCT
+               ? inference.schema.items[at].type
+               : type_struct(reading->arena, NULL, 0);
+}
+
+static const struct field *find_field(const struct type *type, const char *name)
+{
+    int at = fields_find(type->fields, type->field_count, name);
+    return at < 0 ? NULL : &type->fields[at];
+}
+
+/* Statistics are JSON text, or a struct whose type only the files tell. */
+static struct field statistics_field(const struct type *add)
+{
+    const struct field *typed = find_field(add, "stats_parsed");
+    return typed && !find_field(add, "stats") ? *typed
+                                              : (struct field){"stats", type_of(TYPE_STRING)};
+}
+
+/* These are wanted only if they hold times, whose text may name no zone. Otherwise it gives a field
+ * that no file has. */
+static struct field typed_values_field(const struct type *add)
+{
+    const struct field *typed = find_field(add, "partitionValues_parsed");
+    return typed && type_has_instants(typed->type)
+               ? *typed
+               : (struct field){"nothing", type_of(TYPE_STRING)};
+}
+
 /* Removes are left out: a checkpoint keeps them only for vacuum. */
-static struct schema action_columns(struct arena *arena, struct field statistics)
+static struct schema action_columns(struct arena *arena, const struct type *stored_add)
 {
     const struct type *text = type_of(TYPE_STRING), *number = type_of(TYPE_BIGINT);
     const struct type *texts = type_array(arena, text), *map = type_map(arena, text, text);
@@ -21,7 +61,8 @@ static struct schema action_columns(struct arena *arena, struct field statistics
     const struct type *all = STRUCT_OF(
         arena,
         {"add", STRUCT_OF(arena, {"path", text}, {"partitionValues", map}, {"size", number},
-                          {"modificationTime", number}, {"deletionVector", vector}, statistics)},
+                          {"modificationTime", number}, {"deletionVector", vector},
+                          statistics_field(stored_add), typed_values_field(stored_add))},
         {"metaData",
          STRUCT_OF(arena, {"id", text}, {"format", STRUCT_OF(arena, {"provider", text})},
                    {"schemaString", text}, {"partitionColumns", texts}, {"configuration", map})},
@@ -29,25 +70,6 @@ static struct schema action_columns(struct arena *arena, struct field statistics
         {"sidecar",
          STRUCT_OF(arena, {"path", text}, {"sizeInBytes", number}, {"modificationTime", number})});
     return (struct schema){(struct field *)all->fields, all->field_count};
-}
-
-/* Statistics are JSON text, or a struct whose type only the files tell. */
-static struct field find_statistics(const struct log_reading *reading, struct file_list files)
-{
-    struct field as_text = {"stats", type_of(TYPE_STRING)};
-    struct inference inference = {reading->request->work,
-                                  reading->arena,
-                                  {files.items, 1},
-                                  json_hold(reading->arena, json_object())};
-    struct error ignored;
-    if (format_find("parquet")->infer(&inference, &ignored) != STATUS_OK)
-        return as_text;
-    int at = fields_find(inference.schema.items, inference.schema.count, "add");
-    const struct type *add = at < 0 ? type_of(TYPE_NULL) : inference.schema.items[at].type;
-    if (add->id != TYPE_STRUCT || fields_find(add->fields, add->field_count, as_text.name) >= 0)
-        return as_text;
-    at = fields_find(add->fields, add->field_count, "stats_parsed");
-    return at < 0 ? as_text : add->fields[at];
 }
 
 struct part_unit {
@@ -113,7 +135,7 @@ static enum status read_parts(struct log_reading *reading, struct file_list file
     struct arena *arena = reading->arena;
     if (files.count == 0)
         return STATUS_OK;
-    struct mapped_schema columns = {action_columns(arena, find_statistics(reading, files))};
+    struct mapped_schema columns = {action_columns(arena, stored_add_type(reading, files))};
     struct text_style *style = NEW(arena, struct text_style);
     style->form = TEXT_JSON_LINES;
     struct part_reading parts = {reading, text_encoder_create(arena, columns.schema, style),

@@ -33,6 +33,7 @@ static enum status parse_file_action(const char *table_path, const char *object,
 {
     const char *uri = NULL;
     size_t uri_bytes = 0;
+    struct written typed_statistics = {0};
     bool is_add = action->kind == ACTION_ADD;
     for (struct member member = members_start(object); members_next(&member);) {
         if (!member.value.data)
@@ -47,11 +48,15 @@ static enum status parse_file_action(const char *table_path, const char *object,
             action->deletion_vector = arena_strndup(arena, member.value.data, member.value.length);
         else if (is_add && member_is(&member, "partitionValues"))
             action->partition_values = written_object(arena, member.value);
+        else if (is_add && member_is(&member, "partitionValues_parsed"))
+            action->typed_values = written_object(arena, member.value);
         else if (is_add && member_is(&member, "stats"))
             action->statistics = parse_statistics(arena, member.value);
         else if (is_add && member_is(&member, "stats_parsed"))
-            action->statistics = written_object(arena, member.value);
+            typed_statistics = member.value;
     }
+    if ((action->has_typed_statistics = !action->statistics))
+        action->statistics = written_object(arena, typed_statistics);
     if (!uri || uri_bytes == 0 || strlen(uri) != uri_bytes || (is_add && action->bytes < 0))
         return error_set(err, STATUS_BAD_FILE, NULL, "an action lacks its file's path or size");
     /* A path that can't be read is an error only if its file turns out to be in the table. */

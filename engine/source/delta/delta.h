@@ -7,7 +7,8 @@
  *     checkpoint.c  actions, from Parquet
  *     replay.c      actions to the files that are left
  *     metadata.c    the protocol, the schema and its column mapping
- *     file.c        one file's partition values and deletion vector
+ *     file.c        one file, and its deletion vector
+ *     partition.c   one file's partition values, and clues to their time zone
  *     statistics.c  one file's bounds */
 #pragma once
 
@@ -61,6 +62,9 @@ struct action {
     int64_t bytes, modified_ms;
     /* JSON objects, or NULL. `text` is all of a metaData or a protocol. */
     const char *partition_values, *statistics, *deletion_vector, *text;
+    /* What a checkpoint stored with types. Its times are in UTC, whatever the writer's zone. */
+    const char *typed_values;
+    bool has_typed_statistics;
 };
 struct actions LIST_OF(struct action);
 
@@ -136,8 +140,9 @@ struct file_maker {
     const struct log_request *request;
     const struct delta_metadata *metadata;
     struct arena *arena, *scratch;
-    struct map constants;        /* By the text of partition values. */
-    const char *zoneless_column; /* For the snapshot. */
+    struct map partitions;          /* By the text of their values. */
+    struct zoneless_times zoneless; /* For the snapshot. */
+    struct map clue_days;           /* One clue is kept for each day and offset. */
 };
 
 /* The file borrows from the action. */
@@ -145,6 +150,10 @@ enum status delta_make_file(struct file_maker *maker, const struct action *add,
                             struct logged_file *file, struct error *err);
 /* Whether two descriptors, which may be NULL, are of one deletion vector. */
 bool delta_same_vector(struct arena *scratch, const char *a, const char *b);
+
+/* partition.c. Sets the file's constants. */
+enum status delta_find_constants(struct file_maker *maker, const struct action *add,
+                                 struct logged_file *file, struct error *err);
 
 /* statistics.c */
 void delta_file_zone(const struct log_snapshot *snapshot, const struct logged_file *file,

@@ -1,75 +1,11 @@
 /* engine/source/delta/file.c: from an add action to a file that can be scanned. */
 #include <uuid/uuid.h>
 
-#include "base/text.h"
-#include "engine/function/cast.h"
-#include "engine/function/parse.h"
 #include "engine/source/delta/delta.h"
 #include "engine/source/table.h"
 #include "engine/storage/path.h"
 
 #define Z85_UUID_BYTES 20
-
-/* Writers differ on the letter case of these keys. */
-static struct written find_partition_value(struct arena *scratch, const char *object,
-                                           const char *name)
-{
-    for (struct member member = members_start(object); members_next(&member);) {
-        if (name_equal(written_text(scratch, member.key, NULL), name))
-            return member.value;
-    }
-    return (struct written){0};
-}
-
-/* A TIMESTAMP that names no zone is in its writer's, which the log doesn't record. */
-static enum status parse_partition_value(struct file_maker *maker, struct written written,
-                                         const struct field *column, struct value *out,
-                                         struct error *err)
-{
-    size_t length = written.length;
-    const char *text = written.data && *written.data != '"'
-                           ? arena_strndup(maker->arena, written.data, length)
-                           : written_text(maker->arena, written, &length);
-    *out = value_null(column->type);
-    if (!text || length == 0)
-        return STATUS_OK;
-    struct written_time time;
-    if (column->type->id == TYPE_TIMESTAMP && !maker->request->has_time_zone &&
-        parse_iso_time(text, length, &time) && !time.has_zone)
-        maker->zoneless_column = column->name;
-    struct session session = {maker->request->time_zone};
-    struct value string = {type_of(TYPE_STRING), .string = string_view(text, length)};
-    if (utf8_valid_prefix(text, length) == length &&
-        cast_value(maker->arena, &session, &string, column->type, out, err) == STATUS_OK)
-        return STATUS_OK;
-    return error_set(err, STATUS_BAD_VALUE, NULL,
-                     "its partition value \"%s\" for column \"%s\" is not of type %s", text,
-                     column->name, type_name(maker->scratch, column->type));
-}
-
-static enum status find_constants(struct file_maker *maker, const char *values,
-                                  struct logged_file *file, struct error *err)
-{
-    struct int_list columns = maker->metadata->partition_columns;
-    const struct mapped_schema *schema = &maker->metadata->columns;
-    file->constant_count = columns.count;
-    if (columns.count == 0)
-        return STATUS_OK;
-    if (!values)
-        return error_set(err, STATUS_BAD_FILE, NULL, "the log lacks its partition values");
-    void **slot = map_slot(&maker->constants, values, strlen(values));
-    if ((file->constants = *slot))
-        return STATUS_OK;
-    struct file_constant *constants = NEW_ARRAY(maker->arena, struct file_constant, columns.count);
-    for (int i = 0; i < columns.count; i++) {
-        int column = constants[i].column = columns.items[i];
-        const char *name = maker->metadata->logged_names.items[column];
-        TRY(parse_partition_value(maker, find_partition_value(maker->scratch, values, name),
-                                  &schema->schema.items[column], &constants[i].value, err));
-    }
-    file->constants = *slot = constants;
-    return STATUS_OK;
-}
 
 /* Each five letters are the digits, in base 85, of four big-endian bytes. */
 static bool decode_z85(const char *text, size_t length, uint8_t *out)
@@ -170,7 +106,7 @@ static enum status make_deletion(const struct file_maker *maker, const char *obj
 static enum status describe_file(struct file_maker *maker, const struct action *add,
                                  struct logged_file *file, struct error *err)
 {
-    TRY(find_constants(maker, add->partition_values, file, err));
+    TRY(delta_find_constants(maker, add, file, err));
     if (!add->deletion_vector)
         return STATUS_OK;
     struct deletion *deletion = NEW(maker->arena, struct deletion);

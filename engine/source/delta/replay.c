@@ -117,7 +117,7 @@ static const struct action *copy_action(struct arena *arena, const struct action
 {
     struct action copy = *action;
     const char **texts[] = {&copy.path, &copy.partition_values, &copy.statistics,
-                            &copy.deletion_vector};
+                            &copy.deletion_vector, &copy.typed_values};
     size_t bytes = sizeof copy;
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         bytes += text_bytes(*texts[i]);
@@ -155,7 +155,8 @@ static enum status make_files(const struct replay *replay, struct arena *arena,
 {
     const struct log_reading *reading = replay->reading;
     struct file_maker maker = {
-        reading->request, &next->metadata, arena, reading->arena, {.arena = reading->arena}};
+        reading->request, &next->metadata,           arena,
+        reading->arena,   {.arena = reading->arena}, .clue_days = {.arena = reading->arena}};
     struct logged_file *files =
         arena_try_alloc(arena, (size_t)replay->adds.count, sizeof *files, err);
     if (!files)
@@ -165,7 +166,7 @@ static enum status make_files(const struct replay *replay, struct arena *arena,
         if (i % BATCH_ROWS == 0)
             TRY(work_check(reading->request->work, err));
     }
-    next->snapshot.zoneless_column = maker.zoneless_column;
+    next->snapshot.zoneless = maker.zoneless;
     next->snapshot.files = files;
     next->snapshot.file_count = (size_t)replay->adds.count;
     return STATUS_OK;

@@ -76,6 +76,20 @@ struct logged_file {
     const void *detail;                      /* The format's. */
 };
 
+/* How far ahead of UTC the clock of a file's writer was at some instant. */
+struct zone_clue {
+    int64_t utc_us;
+    int32_t offset_seconds;
+    const char *path;
+};
+
+/* TIMESTAMP constants that name no zone, and that were taken as UTC because the request named none
+ * either. */
+struct zoneless_times {
+    const char *column; /* One that has some, or NULL. */
+    struct LIST_OF(struct zone_clue) clues;
+};
+
 /* A table at one version. Immutable once sealed, and shared by statements. */
 struct log_snapshot {
     const struct log_format *format;
@@ -84,9 +98,7 @@ struct log_snapshot {
     int64_t version; /* Or snapshot id. -1 for a table that has none yet. */
     struct mapped_schema columns;
     struct name_list partition_columns; /* Only to be shown. */
-    /* A TIMESTAMP column with constants that name no zone, and that were taken as UTC because the
-     * request named none either. Or NULL. */
-    const char *zoneless_column;
+    struct zoneless_times zoneless;
     const struct logged_file *files;
     size_t file_count;
     const void *detail;             /* The format's. */
@@ -107,7 +119,7 @@ struct log_request {
     struct arena *arena; /* The statement's. */
     const char *path;    /* The dataset's, resolved, with no slash at the end. */
     struct log_point point;
-    /* That of the table's writers, if the dataset names it. */
+    /* That of the table's writers, if it is known. */
     bool has_time_zone;
     const struct time_zone *time_zone;
 };
