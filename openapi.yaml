@@ -953,8 +953,8 @@ components:
     DatasetOptions:
       type: object
       description: >-
-        How CSV and JSON are read. What is left out is inferred, and the reply shows it. Delta Lake
-        takes only `time_zone`, and other formats take none.
+        How CSV and JSON are read. What is left out is inferred, and the reply shows it. Delta Lake,
+        and Parquet with a TIMESTAMP in its folders' names, take only `time_zone`. Others take none.
       additionalProperties: false
       properties:
         time_zone:

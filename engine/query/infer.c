@@ -6,6 +6,7 @@
 #include "base/fields.h"
 #include "engine/query/engine_internal.h"
 #include "engine/source/partition.h"
+#include "engine/source/table.h"
 #include "engine/source/table_formats.h"
 #include "engine/source/text/survey.h"
 #include "engine/sql/schema.h"
@@ -127,7 +128,8 @@ static enum status choose_format(struct arena *arena, const char *name, struct f
     }
     return *format
                ? STATUS_OK
-               : error_set(err, STATUS_BAD_REQUEST, hint,
+               : error_set(err, STATUS_BAD_REQUEST,
+                           arena_printf(arena, "%s Or give it an extension, such as .csv.", hint),
                            "the name of file \"%s\" doesn't tell its format", files.items[0].path);
 }
 
@@ -168,17 +170,23 @@ static void fetch_for_inference(struct arena *arena, const struct format *format
 }
 
 static enum status run_format(const struct registration *registration, const struct format *format,
-                              struct schema declared, struct inference *inference,
-                              struct error *err)
+                              struct schema declared, struct schema folders,
+                              struct inference *inference, struct error *err)
 {
     const json_t *options = field_get(registration->request, "options");
     inference->options = options ? json_deep_copy(options) : json_object();
     arena_defer(registration->arena, json_release, inference->options);
     const struct time_zone *zone;
     TRY(dataset_time_zone(options, &zone, err));
+    /* A format that has no use for a zone refuses it, unless the folders have. */
+    for (int i = 0; format->columnar && i < folders.count; i++)
+        if (type_has_instants(folders.items[i].type))
+            json_object_del(inference->options, "time_zone");
     inference->schema = declared;
     inference->notes = NULL;
     TRY(format->infer(inference, err));
+    if (field_get(options, "time_zone"))
+        json_object_set(inference->options, "time_zone", field_get(options, "time_zone"));
     if (inference->schema.count > SOURCE_MAX_COLUMNS)
         return error_set(err, STATUS_LIMIT_EXCEEDED, NULL, "the files have more than %d columns",
                          SOURCE_MAX_COLUMNS);
@@ -241,10 +249,10 @@ static enum status infer_columns(const struct registration *registration,
         else
             LIST_PUSH(arena, &inside, declared.items[i]);
     }
-    enum status status = run_format(registration, format, inside, inference, err);
+    enum status status = run_format(registration, format, inside, found, inference, err);
     if (status != STATUS_OK && status_fault(status) == FAULT_REQUEST &&
         inside.count < declared.count)
-        status = run_format(registration, format, declared, inference, err);
+        status = run_format(registration, format, declared, found, inference, err);
     TRY(status);
     if (declared.count == 0)
         prefer_folders(inference, found);

@@ -138,8 +138,8 @@ def test_zones_make_instants(csv):
         (["2024-01-31 01:02:03.123456001"], ["nanoseconds"], {"allow_rounding": True},
          ["2024-01-31T01:02:03.123456"]),
         (["1,234"], ["thousands"], {"decimal_mark": ","}, [1.234]),
-        (["1 234", "0.5"], ['decimal_mark to "." and thousands_mark to " "'], {"thousands_mark": " "},
-         [1234, 0.5]),
+        (["1 234", "0.5"], ['decimal_mark to "." and thousands_mark to " "'],
+         {"thousands_mark": " "}, [1234, 0.5]),
         (["1.234,5", "7"], ['thousands_mark to "."'], {"thousands_mark": "."}, [1234.5, 7]),
     ],
 )
@@ -434,6 +434,9 @@ def test_mistaken_uploads_say_what_to_do(service):
     form = {"Content-Type": "multipart/form-data; boundary=b"}
     reply = service.request("PUT", "/v1/datasets/form/files/a.csv", "--b\r\n\r\n1\r\n--b--", form)
     assert reply.status == 400 and "curl -T" in reply.json()["hint"]
+    for rest, status in (("", 404), ("piped", 400)):
+        reply = service.request("PUT", f"/v1/datasets/piped/files/{rest}", TABLE)
+        assert reply.status == status and ".csv" in reply.json()["hint"]
     joined = service.call("PUT", "/v1/datasets/joined/files/a.csv", TABLE.replace("\n", ""))
     assert "curl -T" in joined["schema"][0]["note"]
 

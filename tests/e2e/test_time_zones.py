@@ -71,6 +71,32 @@ def test_folders(service):
         assert seconds(service, "hours", zone) == expected[:3]
 
 
+def test_parquet_takes_the_option_only_for_its_folders(service):
+    folder = service.folder / "days" / f"t={TIMES[0].replace(':', '%3A')}"
+    folder.mkdir(parents=True)
+    (folder / "a.parquet").write_bytes(
+        service.request("POST", "/v1/queries?format=parquet", "SELECT 0 AS n").content)
+    schema = [{"name": "n", "type": "INT"}, {"name": "t", "type": "TIMESTAMP"}]
+    options = {"time_zone": "-08:00"}
+    service.register("days", folder.parent, schema=schema)
+    assert seconds(service, "days", "Europe/Paris") == SECONDS["Europe/Paris"][:1]
+    service.register("days", folder.parent, schema=schema, options=options)
+    assert seconds(service, "days", "Europe/Paris") == SECONDS["-08:00"][:1]
+    refusal(400, service.register, "days", folder.parent, options=options)
+
+
+def test_naming_utc_in_what_was_inferred_keeps_the_indexes(service):
+    text = f"n,t,x,zip,local,day\n0,{TIMES[3]},1.5,007,{TIMES[0]},31/01/2024\n"
+    data = Dataset(service, "csv", text)
+    service.create_index("kept", data.name, ["t"])
+    route = f"/v1/datasets/{data.name}"
+    shown = service.call("GET", route)
+    options = shown["options"] | {"time_zone": "UTC"}
+    service.call("PUT", route, {"options": options, "schema": shown["schema"]})
+    plan = service.explain(f"SELECT t FROM {data.name}", settings={"time_zone": "Europe/Paris"})
+    assert {why["code"] for why in plan["why_not"]} <= {"COSTLIER", "NO_FILTER_ON_KEY"}
+
+
 @pytest.mark.parametrize("kind", ["covering", "lookup", "skipping"])
 def test_an_index_answers_only_for_the_zone_that_it_was_read_in(service, kind):
     filler = "n,t\n" + "9,2001-01-01 00:00:00\n" * 100_000
