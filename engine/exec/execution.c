@@ -227,9 +227,12 @@ static bool computes_own_columns(const struct plan *plan)
 
 const bool *exec_needed_columns(const struct exec *exec, struct arena *arena)
 {
+    /* Each of a chain of joins asks, so what passes this many nodes is taken to be read. */
+    enum { NODES_EXAMINED = 32 };
     struct expr_list exprs = {0};
     const struct exec *top = exec;
-    while (top->parent && passes_columns_on(top->parent->node)) {
+    for (int i = 0; i < NODES_EXAMINED && top->parent && passes_columns_on(top->parent->node);
+         i++) {
         top = top->parent;
         plan_exprs(arena, top->node, &exprs);
     }

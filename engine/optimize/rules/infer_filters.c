@@ -1,11 +1,15 @@
 /* a.k = b.k AND a.k < 5 => also b.k < 5 */
 #include "engine/optimize/rule.h"
 
+/* Each of a chain of joins looks down it, and so only this far. */
+#define NODES_EXAMINED 64
+
 /* Collects what is known of a column, as conditions on `subject`. */
 struct facts {
     struct optimizer *optimizer;
     const struct expr *subject;
     struct expr_list terms;
+    int depth;
 };
 
 static void add_fact(struct facts *facts, const struct expr *term)
@@ -46,8 +50,9 @@ static void collect(struct facts *facts, const struct plan *plan, const struct e
 {
     if (expr && expr->kind == EXPR_CONSTANT && !expr_is_null(expr) && !type_is_nested(expr->type))
         add_fact(facts, make_call(facts->optimizer, "=", facts->subject, expr));
-    if (!expr || expr->kind != EXPR_COLUMN)
+    if (!expr || expr->kind != EXPR_COLUMN || facts->depth == NODES_EXAMINED)
         return;
+    facts->depth++;
     switch (plan->kind) {
     case PLAN_SCAN:
         add_terms(facts, plan->scan.filters, expr->column);
@@ -74,6 +79,7 @@ static void collect(struct facts *facts, const struct plan *plan, const struct e
     default:
         break;
     }
+    facts->depth--;
 }
 
 /* The filters for one input that follow from what is known of the other. */
