@@ -34,7 +34,31 @@ struct entry {
     uint64_t classes; /* Those that it has a member of. */
     /* On Spark: the classes by which its rows are in place, and those that a dependent joins by. */
     uint64_t places, dependent_keys;
+    const uint64_t *edges; /* Once it is kept: a bit for each edge with one end in it. */
 };
+
+/* The trees that are yet to be joined. */
+struct parts {
+    const struct entry *items[JOIN_GRAPH_MAX_RELATIONS];
+    int count;
+};
+
+static int edge_words(const struct search *search)
+{
+    return DIVIDE_UP(search->edges.count, 64);
+}
+
+/* For an entry that `consider` has filled. */
+static const struct entry *keep(const struct search *search, struct entry entry)
+{
+    const struct entry *a = (const struct entry *)entry.tree.left;
+    const struct entry *b = (const struct entry *)entry.tree.right;
+    uint64_t *edges = RAW_ARRAY(search->optimizer->arena, uint64_t, edge_words(search));
+    for (int i = 0; i < edge_words(search); i++)
+        edges[i] = a->edges[i] ^ b->edges[i];
+    entry.edges = edges;
+    return arena_copy(search->optimizer->arena, &entry, sizeof entry);
+}
 
 static const struct class_member *member_in(const struct key_class *class, int relation)
 {
@@ -153,9 +177,12 @@ static struct match_shares key_match(const struct search *search, const struct e
     uint64_t common = first->classes & second->classes, covered = 0;
     double match = 1, one = 1;
     bool has_keys = false;
-    for (int i = 0; i < search->edges.count && covered != common; i++) {
-        struct edge edge = search->edges.items[i];
-        if ((edge.ends & a) && (edge.ends & b) && !(edge.classes & covered)) {
+    for (int word = 0; covered != common && word < edge_words(search); word++) {
+        for (uint64_t bits = first->edges[word] & second->edges[word]; bits && covered != common;
+             bits &= bits - 1) {
+            struct edge edge = search->edges.items[word * 64 + __builtin_ctzll(bits)];
+            if (edge.classes & covered)
+                continue;
             covered |= edge.classes;
             edge.match = edge_match(&edge, left, right);
             match *= edge.match.all;
@@ -262,43 +289,74 @@ static void consider(const struct search *search, const struct entry *a, const s
                             places};
 }
 
-/* Joins the two parts whose join adds the least, and says whether any two could be joined. */
-static bool merge_cheapest(struct search *search, const struct entry **parts, int *count)
+/* How much the join of two parts adds; INFINITY if it isn't allowed. */
+static double merge_score(const struct search *search, const struct entry *a, const struct entry *b)
 {
-    struct entry best = {0};
+    struct entry entry = {0};
+    consider(search, a, b, &entry);
+    double rows = entry.tree.sizes.rows, a_rows = a->tree.sizes.rows, b_rows = b->tree.sizes.rows;
+    /* A join that shrinks its larger input is good at any size. */
+    return entry.tree.relations ? (rows + MIN(a_rows, b_rows)) * (rows / MAX(a_rows, b_rows))
+                                : INFINITY;
+}
+
+/* By the lowest relation of each of two parts, and 0 until it is known. */
+struct scores {
+    double of[JOIN_GRAPH_MAX_RELATIONS][JOIN_GRAPH_MAX_RELATIONS];
+};
+
+static int lowest_relation(const struct entry *entry)
+{
+    return __builtin_ctzll(entry->tree.relations);
+}
+
+/* Joins the two parts whose join adds the least, and says whether any two could be joined. */
+static bool merge_cheapest(const struct search *search, struct parts *parts, struct scores *scores)
+{
     double best_score = INFINITY;
     int first = 0, second = 0;
-    for (int i = 0; i < *count; i++) {
-        for (int j = i + 1; j < *count; j++) {
-            struct entry entry = {0};
-            consider(search, parts[i], parts[j], &entry);
-            double score =
-                entry.tree.sizes.rows + fmin(parts[i]->tree.sizes.rows, parts[j]->tree.sizes.rows);
-            /* A join that shrinks its larger input is good at any size. */
-            score *=
-                entry.tree.sizes.rows / fmax(parts[i]->tree.sizes.rows, parts[j]->tree.sizes.rows);
-            if (entry.tree.relations && score < best_score) {
-                best = entry;
-                best_score = score;
+    for (int i = 0; i < parts->count; i++) {
+        double *known = scores->of[lowest_relation(parts->items[i])];
+        for (int j = i + 1; j < parts->count; j++) {
+            double *score = &known[lowest_relation(parts->items[j])];
+            if (*score == 0)
+                *score = merge_score(search, parts->items[i], parts->items[j]);
+            if (*score < best_score) {
+                best_score = *score;
                 first = i;
                 second = j;
             }
         }
     }
-    if (!best.tree.relations)
+    if (!second)
         return false;
-    parts[first] = arena_copy(search->optimizer->arena, &best, sizeof best);
-    parts[second] = parts[--*count];
+    struct entry merged = {0};
+    consider(search, parts->items[first], parts->items[second], &merged);
+    parts->items[first] = keep(search, merged);
+    parts->items[second] = parts->items[--parts->count];
+    for (int i = 0, own = lowest_relation(&merged); i < JOIN_GRAPH_MAX_RELATIONS; i++)
+        scores->of[own][i] = scores->of[i][own] = 0;
     return true;
 }
 
-static const struct join_tree *search_exhaustively(struct search *search,
-                                                   const struct entry *const *parts, int count)
+static void shrink(struct search *search, struct parts *parts, int count)
 {
-    unsigned all = (1U << count) - 1;
+    struct scores *scores = NEW(search->optimizer->arena, struct scores);
+    /* With cross joins allowed some order always exists, such as the one that was written. */
+    while (parts->count > count) {
+        if (!merge_cheapest(search, parts, scores)) {
+            search->crosses_freely = true;
+            *scores = (struct scores){0};
+        }
+    }
+}
+
+static const struct join_tree *search_exhaustively(struct search *search, const struct parts *parts)
+{
+    unsigned all = (1U << parts->count) - 1;
     const struct entry **best = NEW_ARRAY(search->optimizer->arena, const struct entry *, all + 1);
-    for (int i = 0; i < count; i++)
-        best[1U << i] = parts[i];
+    for (int i = 0; i < parts->count; i++)
+        best[1U << i] = parts->items[i];
     for (unsigned set = 3; set <= all; set++) {
         /* The lowest part stays on one side, so that each split comes up once. */
         unsigned rest = set & (set - 1);
@@ -307,7 +365,7 @@ static const struct join_tree *search_exhaustively(struct search *search,
             if (best[side] && best[set ^ side])
                 consider(search, best[set ^ side], best[side], &entry);
         if (entry.tree.relations)
-            best[set] = arena_copy(search->optimizer->arena, &entry, sizeof entry);
+            best[set] = keep(search, entry);
     }
     return best[all] ? &best[all]->tree : NULL;
 }
@@ -332,30 +390,36 @@ static void find_places(const struct search *search, int position, struct entry 
     }
 }
 
+static const struct entry *entry_of_relation(const struct search *search, int position)
+{
+    struct optimizer *optimizer = search->optimizer;
+    const struct join_graph *graph = search->graph;
+    const struct plan *plan = graph->relations.items[position].plan;
+    double rows = estimate_rows(optimizer, plan);
+    struct join_input sizes = {plan_cost(optimizer, plan), rows, estimate_row_bytes(plan->output)};
+    uint64_t *edges = NEW_ARRAY(optimizer->arena, uint64_t, edge_words(search));
+    for (int at = 0; at < search->edges.count; at++)
+        edges[at / 64] |= (search->edges.items[at].ends >> position & 1) << at % 64;
+    struct entry entry = {
+        {1ULL << position, .sizes = sizes}, search->neighbours[position], rows, .edges = edges};
+    for (int at = 0; at < MIN(graph->classes.count, 64); at++)
+        entry.classes |= (graph->classes.items[at].relations >> position & 1) << at;
+    if (optimizer->settings->is_for_spark)
+        find_places(search, position, &entry);
+    return arena_copy(optimizer->arena, &entry, sizeof entry);
+}
+
 const struct join_tree *join_graph_order(struct optimizer *optimizer,
                                          const struct join_graph *graph)
 {
     struct search search = {optimizer, graph};
-    const struct entry *parts[JOIN_GRAPH_MAX_RELATIONS];
-    int count = graph->relations.count;
+    struct parts parts = {.count = graph->relations.count};
     find_neighbours(&search);
-    for (int i = 0; i < count; i++) {
-        const struct plan *plan = graph->relations.items[i].plan;
-        double rows = estimate_rows(optimizer, plan);
-        struct join_input sizes = {plan_cost(optimizer, plan), rows,
-                                   estimate_row_bytes(plan->output)};
-        struct entry entry = {{1ULL << i, .sizes = sizes}, search.neighbours[i], rows};
-        for (int at = 0; at < MIN(graph->classes.count, 64); at++)
-            entry.classes |= (graph->classes.items[at].relations >> i & 1) << at;
-        if (optimizer->settings->is_for_spark)
-            find_places(&search, i, &entry);
-        parts[i] = arena_copy(optimizer->arena, &entry, sizeof entry);
-    }
-    /* With cross joins allowed some order always exists, such as the one that was written. */
-    while (count > EXHAUSTIVE_MAX_PARTS)
-        if (!merge_cheapest(&search, parts, &count))
-            search.crosses_freely = true;
-    const struct join_tree *tree = search_exhaustively(&search, parts, count);
+    for (int i = 0; i < parts.count; i++)
+        parts.items[i] = entry_of_relation(&search, i);
+    if (parts.count > EXHAUSTIVE_MAX_PARTS)
+        shrink(&search, &parts, EXHAUSTIVE_MAX_PARTS);
+    const struct join_tree *tree = search_exhaustively(&search, &parts);
     search.crosses_freely = true;
-    return tree ? tree : search_exhaustively(&search, parts, count);
+    return tree ? tree : search_exhaustively(&search, &parts);
 }
