@@ -299,12 +299,12 @@ static double scan_rows(struct optimizer *optimizer, const struct plan *plan)
         const void *table, *filters;
         size_t count;
     } key = {plan->scan.table, plan->scan.filters.items, plan->scan.filters.count};
-    double *known = map_get(&optimizer->row_estimates, &key, sizeof key);
+    double *known = map_get(&optimizer->scan_rows, &key, sizeof key);
     if (known)
         return *known;
     rows *= table_estimate_selectivity(plan->scan.table, work, plan->scan.columns,
                                        plan->scan.positions.items, plan->scan.filters);
-    *map_slot(&optimizer->row_estimates, &key, sizeof key) =
+    *map_slot(&optimizer->scan_rows, &key, sizeof key) =
         arena_copy(optimizer->arena, &rows, sizeof rows);
     return rows;
 }
@@ -360,10 +360,7 @@ static double count_rows(struct optimizer *optimizer, const struct plan *plan)
 
 double estimate_rows(struct optimizer *optimizer, const struct plan *plan)
 {
-    double *known = memo_get(&optimizer->row_estimates, plan);
-    if (known)
-        return *known;
-    double rows = fmin(fmax(count_rows(optimizer, plan), 1), ROWS_MAX);
-    memo_put(&optimizer->row_estimates, plan, arena_copy(optimizer->arena, &rows, sizeof rows));
-    return rows;
+    if (plan->notes.rows == 0)
+        plan_notes(plan)->rows = fmin(fmax(count_rows(optimizer, plan), 1), ROWS_MAX);
+    return plan->notes.rows;
 }

@@ -385,7 +385,7 @@ static void list_join_options(struct search *search)
     if (join->kind != PLAN_JOIN || search->sites.count)
         return;
     const struct physical *chosen = physical_stream(optimizer, join);
-    struct physical_list options = physical_joins(optimizer, join);
+    struct physical_list options = physical_joins(optimizer, join, true);
     for (int i = 0; i < options.count; i++) {
         const struct physical *option = options.items[i];
         double extra = physical_cost(optimizer, option) - physical_cost(optimizer, chosen);

@@ -11,6 +11,8 @@
 struct walk {
     struct optimizer *optimizer;
     const struct rule *rule;
+    uint32_t bit;       /* The rule's in a node's settled_rules, or 0. */
+    unsigned kinds;     /* The nodes that it has to reach. */
     struct map sources; /* What each shared plan has become. */
     int depth;
 };
@@ -75,7 +77,9 @@ static const struct plan *walk_node(struct optimizer *optimizer, const struct pl
                                     void *state)
 {
     struct walk *walk = state;
-    if (!optimizer_goes_on(optimizer) || !check_height(optimizer, walk->depth + plan->height))
+    const struct plan *before = plan;
+    if (!(plan->kinds & walk->kinds) || (plan->notes.settled_rules & walk->bit) ||
+        !optimizer_goes_on(optimizer) || !check_height(optimizer, walk->depth + plan->height))
         return plan;
     if (walk->rule->order == TOP_DOWN)
         plan = apply_to_node(walk, plan);
@@ -83,7 +87,11 @@ static const struct plan *walk_node(struct optimizer *optimizer, const struct pl
     plan = plan->kind == PLAN_SHARED ? walk_shared(walk, plan)
                                      : plan_map_inputs(optimizer, plan, walk_node, walk);
     walk->depth--;
-    return walk->rule->order == BOTTOM_UP ? apply_to_node(walk, plan) : plan;
+    if (walk->rule->order == BOTTOM_UP)
+        plan = apply_to_node(walk, plan);
+    if (plan == before)
+        plan_notes(plan)->settled_rules |= walk->bit;
+    return plan;
 }
 
 static const struct plan *walk_root(struct walk *walk, const struct plan *plan)
@@ -91,7 +99,8 @@ static const struct plan *walk_root(struct walk *walk, const struct plan *plan)
     if (walk->rule->order == ROOT_ONLY)
         return walk->rule->rewrite(walk->optimizer, plan);
     plan = walk_node(walk->optimizer, plan, walk);
-    bool applies = walk->rule->order == WHOLE_PLAN && walk->optimizer->status == STATUS_OK;
+    bool applies = walk->rule->order == WHOLE_PLAN && (plan->kinds & walk->rule->match) &&
+                   walk->optimizer->status == STATUS_OK;
     return applies ? walk->rule->rewrite(walk->optimizer, plan) : plan;
 }
 
@@ -108,13 +117,27 @@ static void record(struct arena *arena, struct name_list *names, const char *nam
     LIST_PUSH(arena, names, name);
 }
 
+/* Only the rules that are repeated have one. */
+static uint32_t bit_of(const struct optimizer *optimizer, const struct rule *rule)
+{
+    for (int i = 0; optimizer->repeated_rules && optimizer->repeated_rules[i] && i < 32; i++)
+        if (optimizer->repeated_rules[i] == rule)
+            return 1U << i;
+    return 0;
+}
+
 enum status rule_apply(struct optimizer *optimizer, const struct rule *rule,
                        const struct plan **plan, struct name_list *names)
 {
     if ((optimizer->settings->required_rules_only && !rule->required) ||
         (optimizer->settings->is_for_spark && rule->is_local))
         return STATUS_OK;
-    struct walk walk = {optimizer, rule, {.arena = optimizer->arena}};
+    unsigned kinds = rule->rewrite_expr ? MATCH_ANY : rule->order == WHOLE_PLAN ? 0 : rule->match;
+    struct walk walk = {optimizer,
+                        rule,
+                        bit_of(optimizer, rule),
+                        kinds | MATCH(PLAN_SHARED),
+                        {.arena = optimizer->arena}};
     optimizer->walk = &walk;
     const struct plan *result = walk_root(&walk, *plan);
     optimizer->walk = NULL;
@@ -202,6 +225,7 @@ enum status optimize_logical(struct planning *planning, const struct optimizer_s
                                                RULE(merge_projects),
                                                NULL};
     struct optimizer optimizer = optimizer_start(planning, settings, err);
+    optimizer.repeated_rules = simplifying;
     TRY(run_phase(&optimizer, opening, 1, plan, rules));
     TRY(run_phase(&optimizer, simplifying, PHASE_MAX_ROUNDS, plan, rules));
     TRY(run_phase(&optimizer, deriving, 1, plan, rules));

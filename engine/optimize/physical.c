@@ -295,7 +295,7 @@ static const struct physical *plan_stream(struct optimizer *optimizer, const str
     if (logical->kind == PLAN_SCAN)
         return plan_scan(optimizer, logical, 0);
     if (logical->kind == PLAN_JOIN)
-        return cheapest(optimizer, physical_joins(optimizer, logical));
+        return cheapest(optimizer, physical_joins(optimizer, logical, false));
     if (logical->kind == PLAN_AGGREGATE || logical->kind == PLAN_TOP_N) {
         const struct plan *shortened = plan_over_sorted_ends(optimizer, logical);
         if (shortened != logical)

@@ -31,8 +31,10 @@ const struct physical *physical_region(struct optimizer *optimizer, const struct
 const struct physical *physical_exchange(struct optimizer *optimizer, const struct plan *logical,
                                          struct expr_list keys, uint32_t partition_count);
 
-/* Every way to do a join that its hints and the settings allow. */
-struct physical_list physical_joins(struct optimizer *optimizer, const struct plan *logical);
+/* Every way to do a join that its hints and the settings allow. Unless it lists_losers, it may
+ * leave out those that cannot be the cheapest. */
+struct physical_list physical_joins(struct optimizer *optimizer, const struct plan *logical,
+                                    bool lists_losers);
 struct physical_list physical_joins_in_region(struct optimizer *optimizer,
                                               const struct plan *logical, uint32_t partition_count);
 

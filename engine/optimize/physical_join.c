@@ -246,15 +246,19 @@ static bool has_every_key(struct join_keys some, struct join_keys all)
     return true;
 }
 
+static double exchange_cost(const struct plan *input)
+{
+    double rows = input->estimated_rows;
+    return 5 * rows + 2 * cost_materialize(rows, estimate_row_bytes(input->output));
+}
+
 const struct physical *physical_exchange(struct optimizer *optimizer, const struct plan *logical,
                                          struct expr_list keys, uint32_t partition_count)
 {
     const struct physical *input = outside_region(optimizer, logical);
     struct plan node = {PLAN_EXCHANGE, .partition_count = partition_count, .exchange_keys = keys};
-    double rows = input->plan->estimated_rows;
-    struct physical *physical = physical_over(
-        optimizer, input, node, rows,
-        5 * rows + 2 * cost_materialize(rows, estimate_row_bytes(input->plan->output)));
+    struct physical *physical = physical_over(optimizer, input, node, input->plan->estimated_rows,
+                                              exchange_cost(input->plan));
     physical->partitioning = physical->order = (struct key_columns){0};
     return physical;
 }
@@ -383,14 +387,30 @@ struct physical_list physical_joins_in_region(struct optimizer *optimizer,
     return planner.options;
 }
 
-struct physical_list physical_joins(struct optimizer *optimizer, const struct plan *logical)
+/* False if an option so far costs less than it takes to exchange the inputs. */
+static bool shuffle_may_win(const struct join_planner *planner)
+{
+    double least = 0;
+    for (int side = 0; side < 2; side++) {
+        const struct physical *input =
+            physical_stream(planner->optimizer, planner->logical->inputs.items[side]);
+        least += cost_total(input->cost) + exchange_cost(input->plan);
+    }
+    for (int i = 0; i < planner->options.count; i++)
+        if (cost_total(planner->options.items[i]->cost) <= least)
+            return false;
+    return true;
+}
+
+struct physical_list physical_joins(struct optimizer *optimizer, const struct plan *logical,
+                                    bool lists_losers)
 {
     struct join_planner planner = start(optimizer, logical);
     for (int build = 1; build >= 0; build--)
         if (may_broadcast(&planner, build))
             offer_broadcast(&planner, build,
                             physical_stream(optimizer, logical->inputs.items[!build]), 0);
-    if (can_partition(&logical->join))
+    if (can_partition(&logical->join) && (lists_losers || shuffle_may_win(&planner)))
         offer_shuffle(&planner);
     struct physical_list in_region = physical_joins_in_region(optimizer, logical, 0);
     LIST_APPEND(optimizer->arena, &planner.options, in_region);

@@ -16,11 +16,12 @@ struct optimizer {
     enum status status;
     struct error *err;
     /* Nodes are immutable, so what is worked out about one is remembered by its address. */
-    struct map row_estimates, column_profiles, scan_profiles, physical_plans;
+    struct map scan_rows, column_profiles, scan_profiles, physical_plans;
     /* While indexes are chosen: the plan that stands in for a SCAN, by the scan's address. */
     struct map replacements;
     struct map own_costs; /* Of physical nodes. It has an arena only while indexes are chosen. */
     struct walk *walk;    /* Of the rule that is being applied. */
+    const struct rule *const *repeated_rules; /* It ends in NULL. */
 };
 
 struct optimizer optimizer_start(struct planning *planning,
@@ -125,6 +126,11 @@ const struct column *assignments_intern(struct optimizer *optimizer,
 struct expr_list assignments_exprs(struct arena *arena, struct assignments assignments);
 
 /* Plans. */
+
+static inline struct plan_notes *plan_notes(const struct plan *plan)
+{
+    return (struct plan_notes *)&plan->notes;
+}
 
 static inline const struct plan *input_of(const struct plan *plan)
 {

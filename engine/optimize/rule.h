@@ -9,12 +9,9 @@
 enum rule_order {
     BOTTOM_UP,
     TOP_DOWN,   /* The walk goes on into the inputs of what the rule returned. */
-    WHOLE_PLAN, /* Called for the root, and for the root of each shared plan. */
+    WHOLE_PLAN, /* For the root, and that of each shared plan, if a node in it matches. */
     ROOT_ONLY,  /* The rule sees to shared plans itself. */
 };
-
-#define MATCH(kind) (1U << (kind))
-#define MATCH_ANY (~0U)
 
 struct rule {
     const char *name;

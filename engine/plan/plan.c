@@ -7,10 +7,15 @@ static void append_columns(struct arena *arena, struct column_list *to, struct c
         LIST_PUSH(arena, to, from.items[i]);
 }
 
-static void append_assigned(struct arena *arena, struct column_list *to, struct assignments from)
+/* The first columns, then the assigned ones. */
+static struct column_list with_assigned(struct arena *arena, struct column_list first,
+                                        struct assignments more)
 {
-    for (int i = 0; i < from.count; i++)
-        LIST_PUSH(arena, to, from.items[i].column);
+    int count = first.count + more.count;
+    const struct column **columns = RAW_ARRAY(arena, const struct column *, count);
+    for (int i = 0; i < count; i++)
+        columns[i] = i < first.count ? first.items[i] : more.items[i - first.count].column;
+    return (struct column_list){columns, count};
 }
 
 static bool has_at(struct column_list columns, int at, struct column_list part)
@@ -43,17 +48,14 @@ static struct column_list derive_output(struct arena *arena, const struct plan *
     case PLAN_SCAN:
         return (struct column_list){plan->scan.columns.items, plan->scan.output_count};
     case PLAN_PROJECT:
-        append_assigned(arena, &output, plan->projections);
-        return output;
+        return with_assigned(arena, output, plan->projections);
     case PLAN_JOIN:
         return join_output(arena, plan);
     case PLAN_AGGREGATE:
-        append_assigned(arena, &output, plan->aggregate.keys);
-        append_assigned(arena, &output, plan->aggregate.calls);
-        return output;
+        output = with_assigned(arena, output, plan->aggregate.keys);
+        return with_assigned(arena, output, plan->aggregate.calls);
     case PLAN_WINDOW:
-        append_assigned(arena, &output, plan->window.calls);
-        return output;
+        return with_assigned(arena, output, plan->window.calls);
     case PLAN_GENERATE:
         append_columns(arena, &output, plan->generate.columns);
         return output;
@@ -73,8 +75,12 @@ const struct plan *plan_create(struct arena *arena, const struct plan *template)
     struct plan *plan = arena_copy(arena, template, sizeof *template);
     plan->output = derive_output(arena, plan);
     int below = plan->kind == PLAN_SHARED ? plan->shared.source->plan->height : 0;
-    for (int i = 0; i < plan->inputs.count; i++)
+    plan->kinds = MATCH(plan->kind);
+    plan->notes = (struct plan_notes){0};
+    for (int i = 0; i < plan->inputs.count; i++) {
         below = MAX(below, plan->inputs.items[i]->height);
+        plan->kinds |= plan->inputs.items[i]->kinds;
+    }
     plan->height = below + 1;
     return plan;
 }
@@ -254,6 +260,7 @@ enum status plan_rewrite_exprs(struct arena *arena, const struct plan **plan,
     struct plan copy = **plan;
     visit_node(&visit, &copy);
     /* No expression decides a node's output, so it needn't be derived again. */
+    copy.notes = (struct plan_notes){0};
     if (visit.status == STATUS_OK && visit.change_count)
         *plan = arena_copy(arena, &copy, sizeof copy);
     return visit.status;

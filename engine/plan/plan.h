@@ -114,6 +114,15 @@ struct shared_plan {
     const struct plan *plan;
 };
 
+#define MATCH(kind) (1U << (kind))
+#define MATCH_ANY (~0U)
+
+/* What the optimizer has learned of a node. It is all that changes, and a new node has none. */
+struct plan_notes {
+    double rows;            /* The estimate, or 0. */
+    uint32_t settled_rules; /* A bit for each rule that leaves it and all below it as they are. */
+};
+
 struct plan {
     enum plan_kind kind;
     struct plan_list inputs;
@@ -128,6 +137,8 @@ struct plan {
     uint32_t partition_count;
     double estimated_rows; /* Physical. */
     int height; /* Derived: the most nodes on a way down from here, also through shared plans. */
+    unsigned kinds; /* Derived: the MATCH of it and of each node below, but not in shared plans. */
+    struct plan_notes notes;
     union {
         struct { /* Output: the first output_count columns. See struct scan_request. */
             const struct table *table;
@@ -187,7 +198,7 @@ struct plan {
     };
 };
 
-/* Copies the template into the arena and derives its output and height. Lists are shared, not
+/* Copies the template into the arena and derives what is marked so. Lists are shared, not
  * copied. */
 const struct plan *plan_create(struct arena *arena, const struct plan *template);
 /* The template, over one input. */

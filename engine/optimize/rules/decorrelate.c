@@ -360,4 +360,5 @@ static const struct plan *decorrelate(struct optimizer *optimizer, const struct 
     return decorrelate_all(optimizer, plan, NULL);
 }
 
-const struct rule rule_decorrelate = {"decorrelate", .rewrite = decorrelate, .order = WHOLE_PLAN};
+const struct rule rule_decorrelate = {"decorrelate", .rewrite = decorrelate,
+                                      .match = MATCH(PLAN_JOIN), .order = WHOLE_PLAN};

@@ -97,4 +97,4 @@ static const struct plan *merge_aggregates(struct optimizer *optimizer, const st
 }
 
 const struct rule rule_merge_aggregates = {"merge_aggregates", .rewrite = merge_aggregates,
-                                           .order = WHOLE_PLAN};
+                                           .match = MATCH(PLAN_AGGREGATE), .order = WHOLE_PLAN};

@@ -99,4 +99,5 @@ static const struct plan *order_joins(struct optimizer *optimizer, const struct 
     return order_within(optimizer, plan, NULL);
 }
 
-const struct rule rule_order_joins = {"order_joins", .rewrite = order_joins, .order = WHOLE_PLAN};
+const struct rule rule_order_joins = {"order_joins", .rewrite = order_joins,
+                                      .match = MATCH(PLAN_JOIN), .order = WHOLE_PLAN};

@@ -74,4 +74,4 @@ static const struct plan *outer_to_inner_join(struct optimizer *optimizer, const
 }
 
 const struct rule rule_outer_to_inner_join = {"outer_to_inner_join", .rewrite = outer_to_inner_join,
-                                              .order = WHOLE_PLAN};
+                                              .match = MATCH(PLAN_JOIN), .order = WHOLE_PLAN};

@@ -16,7 +16,7 @@ struct pruning {
     struct column_set needed;
     struct LIST_OF(struct pruned_source *) sources; /* Each after those that it reads. */
     struct map sources_by_address;
-    bool changed;
+    int change_count;
 };
 
 static void need_expr(struct pruning *pruning, const struct expr *expr)
@@ -47,7 +47,7 @@ static struct int_list needed_positions(struct arena *arena, struct pruning *pru
     for (int i = 0; i < columns.count; i++)
         if (column_set_has(pruning->needed, columns.items[i]))
             LIST_PUSH(arena, &positions, i);
-    pruning->changed |= positions.count != columns.count;
+    pruning->change_count += positions.count != columns.count;
     return positions;
 }
 
@@ -67,7 +67,7 @@ static void prune_assignments(struct arena *arena, struct pruning *pruning,
     for (int i = 0; i < assignments->count; i++)
         if (column_set_has(pruning->needed, assignments->items[i].column))
             LIST_PUSH(arena, &kept, assignments->items[i]);
-    pruning->changed |= kept.count != assignments->count;
+    pruning->change_count += kept.count != assignments->count;
     *assignments = kept;
 }
 
@@ -81,6 +81,7 @@ static void prune_scan(struct arena *arena, struct pruning *pruning, struct plan
         if (at >= plan->scan.output_count || !column_set_has(pruning->needed, filtered.items[i]))
             LIST_PUSH(arena, &kept, at);
     }
+    pruning->change_count += kept.count != plan->scan.columns.count;
     for (int i = 0; i < kept.count; i++)
         LIST_PUSH(arena, &positions, plan->scan.positions.items[kept.items[i]]);
     plan->scan.columns = pick(arena, plan->scan.columns, kept);
@@ -164,14 +165,14 @@ static bool is_idle(struct arena *arena, const struct plan *plan, struct pruning
            join_side_is_unique(arena, plan, 1);
 }
 
-static const struct plan *prune(struct optimizer *optimizer, const struct plan *plan,
-                                struct pruning *pruning)
+static const struct plan *prune_node(struct optimizer *optimizer, const struct plan *plan,
+                                     struct pruning *pruning)
 {
     struct arena *arena = optimizer->arena;
     if (plan->kind == PLAN_UNION || plan->kind == PLAN_RECURSIVE)
         return prune_branches(optimizer, plan, pruning);
     if (is_idle(arena, plan, pruning)) {
-        pruning->changed = true;
+        pruning->change_count++;
         return prune(optimizer, input_of(plan), pruning);
     }
     struct plan copy = *plan;
@@ -187,8 +188,10 @@ static const struct plan *prune(struct optimizer *optimizer, const struct plan *
         prune_assignments(arena, pruning, &copy.aggregate.calls);
     else if (plan->kind == PLAN_WINDOW)
         prune_assignments(arena, pruning, &copy.window.calls);
-    if (plan->kind == PLAN_AGGREGATE && !copy.aggregate.keys.count && !copy.aggregate.calls.count)
+    if (plan->kind == PLAN_AGGREGATE && !copy.aggregate.keys.count && !copy.aggregate.calls.count) {
+        pruning->change_count++;
         return plan_unit(arena);
+    }
     plan_rewrite_exprs(arena, &(const struct plan *){&copy}, need_root, pruning, NULL);
     const struct plan *inputs[2];
     /* The right input first, because in a lateral join it reads the left one's columns. */
@@ -197,9 +200,18 @@ static const struct plan *prune(struct optimizer *optimizer, const struct plan *
     return plan_with_inputs(arena, &copy, inputs);
 }
 
+/* A part that loses nothing stays the same object, with what is known of it. */
+static const struct plan *prune(struct optimizer *optimizer, const struct plan *plan,
+                                struct pruning *pruning)
+{
+    int before = pruning->change_count;
+    const struct plan *pruned = prune_node(optimizer, plan, pruning);
+    return pruning->change_count == before && !(plan->kinds & MATCH(PLAN_SHARED)) ? plan : pruned;
+}
+
 static void find_sources(struct arena *arena, const struct plan *plan, struct pruning *pruning)
 {
-    for (int i = 0; i < plan->inputs.count; i++)
+    for (int i = 0; i < plan->inputs.count && plan->kinds & MATCH(PLAN_SHARED); i++)
         find_sources(arena, plan->inputs.items[i], pruning);
     if (plan->kind != PLAN_SHARED || memo_get(&pruning->sources_by_address, plan->shared.source))
         return;
@@ -225,7 +237,7 @@ static const struct plan *prune_columns(struct optimizer *optimizer, const struc
         source->after->plan =
             prune_to(optimizer, before, &pruning, pick(arena, before->output, source->positions));
     }
-    return pruning.changed ? pruned : plan;
+    return pruning.change_count ? pruned : plan;
 }
 
 const struct rule rule_prune_columns = {"prune_columns", .rewrite = prune_columns,

@@ -236,4 +236,4 @@ static const struct plan *prune_fields(struct optimizer *optimizer, const struct
 }
 
 const struct rule rule_prune_fields = {"prune_fields", .rewrite = prune_fields,
-                                       .order = WHOLE_PLAN};
+                                       .match = MATCH(PLAN_SCAN), .order = WHOLE_PLAN};
