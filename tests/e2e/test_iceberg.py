@@ -4,6 +4,7 @@ import copy
 import gzip
 import itertools
 import json
+import os
 import random
 import shutil
 from collections import Counter
@@ -517,6 +518,51 @@ def test_two_attempts_at_one_commit_are_not_guessed_between(server, folder):
     refused(server, "BAD_FILE", "names the older")
     (folder / "metadata/version-hint.text").unlink()
     assert ids(server) == [1, 2, 4]
+
+
+def test_an_attempt_whose_manifest_list_was_removed_has_lost(server, folder):
+    table = registered(server, folder)
+    (folder / "metadata/v1.metadata.json").unlink()
+    catalog_commit(table, 0, "a", 1)
+    loser = copy.deepcopy(table)
+    lost = catalog_commit(loser, 1, "a", 3)
+    assert ids(server) == [1, 3]
+    loser.path_of(loser.metadata["snapshots"][-1]["manifest-list"]).unlink()
+    refused(server, "BAD_FILE", f'{lost.name}" was committed: its manifest list is missing')
+    catalog_commit(table, 1, "b", 2)
+    assert ids(server) == [1, 2]
+
+
+def test_a_higher_number_from_another_line_of_commits_is_refused(server, folder):
+    table = registered(server, folder)
+    (folder / "metadata/v1.metadata.json").unlink()
+    catalog_commit(table, 0, "a", 1)
+    branch = copy.deepcopy(table)
+    catalog_commit(table, 1, "a", 2)
+    branch.number = 50
+    catalog_commit(branch, 1, "b", 3).unlink()
+    catalog_commit(branch, 2, "b", 4)
+    refused(server, "BAD_FILE", "neither follows from the other")
+    branch.metadata["metadata-log"] = []
+    branch.publish(f"00003-{UUID}b.metadata.json")
+    assert ids(server) == [1, 3, 4]
+    branch.metadata["properties"]["nessie.commit.id"] = "2e1cfa82"
+    path = branch.publish(f"00004-{UUID}b.metadata.json")
+    refused(server, "BAD_FILE", "Nessie keeps all in one folder")
+    server.register("t", path)
+    assert ids(server) == [1, 3, 4]
+
+
+def test_a_new_table_is_noticed_in_a_copy_that_lost_its_times(server, folder):
+    old = registered(server, folder)
+    paths = [catalog_commit(old, number, "a", number) for number in (7, 8)]
+    new = Table(folder, COLUMNS)
+    new.number = 50
+    paths.append(catalog_commit(new, 0, "b", 9))
+    (folder / "metadata/v1.metadata.json").unlink()
+    for path in paths:
+        os.utime(path, (1, 1))
+    refused(server, "BAD_FILE", "different tables")
 
 
 def test_metadata_that_may_never_have_been_committed_is_refused(server, folder):

@@ -2,6 +2,7 @@
 #include "engine/source/iceberg/iceberg.h"
 
 #include "base/hash.h"
+#include "engine/source/iceberg/locate.h"
 #include "engine/source/iceberg/scope.h"
 #include "engine/source/log/snapshot.h"
 #include "engine/source/table.h"

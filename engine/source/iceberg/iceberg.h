@@ -1,6 +1,6 @@
 /* engine/source/iceberg/iceberg.h: Apache Iceberg tables of format versions 1 and 2.
  *
- *     folder --locate.c--> metadata file --metadata.c, schema.c--> one snapshot's manifest list
+ *     folder --shortlist.c, locate.c--> metadata file --metadata.c, schema.c--> manifest list
  *            --load.c, manifest.c--> data and delete files --iceberg.c, scope.c--> snapshot */
 #pragma once
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
+#include "engine/source/iceberg/shortlist.h"
 #include "engine/source/table.h"
 #include "engine/storage/path.h"
 
@@ -348,4 +349,12 @@ enum status load_live_files(const struct log_request *request, const struct meta
         }
     }
     return STATUS_OK;
+}
+
+enum status load_place(const struct log_request *request, const struct metadata *metadata,
+                       const char *logged, const char **path, struct error *err)
+{
+    struct loader loader = {request, metadata};
+    find_origin(&loader, request->arena);
+    return place(&loader, logged, request->arena, path, err);
 }

@@ -18,3 +18,7 @@ enum status load_live_files(const struct log_request *request, const struct meta
                             const struct metadata_snapshot *snapshot, struct arena *scratch,
                             struct arena *holder, struct live_files *data,
                             struct live_files *deletes, struct error *err);
+
+/* Where a file lies now that the metadata names. The path is in the request's arena. */
+enum status load_place(const struct log_request *request, const struct metadata *metadata,
+                       const char *logged, const char **path, struct error *err);

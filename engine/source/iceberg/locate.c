@@ -1,24 +1,16 @@
-/* engine/source/iceberg/locate.c: which of a folder's metadata files is the current one.
- *
- * A table with no catalog commits by renaming a file to v<number>.metadata.json, so the highest
- * number is current, and version-hint.text may lag. With a catalog, each attempt to commit writes
- * <number>-<uuid>.metadata.json and only the catalog knows which won. The highest number is taken
- * unless another file could as well be the current one, and then the user must name it. */
-#include <stdlib.h>
-#include <unistd.h>
-#include <uuid/uuid.h>
+/* engine/source/iceberg/locate.c: which of a folder's metadata files is the current one. The
+ * highest number is taken unless another file could as well be current, and then the user must name
+ * it. */
+#include "engine/source/iceberg/locate.h"
 
-#include "engine/source/iceberg/metadata.h"
+#include <unistd.h>
+
+#include "engine/source/iceberg/load.h"
+#include "engine/source/iceberg/shortlist.h"
 #include "engine/storage/path.h"
 
-#define HINT_NAME "version-hint.text"
-#define MAX_HINT_BYTES 1024
-/* The most files that are read to find the current one. */
-#define MAX_RIVALS 100
 #define MAX_ATTEMPTS 20
 #define FIRST_PAUSE_US 2000
-#define ASPECT_SHORTLIST 0x1ceb0002
-#define ASPECT_HINT 0x1ceb0003
 
 #define NAME_IT_HINT                                                                               \
     "Give the metadata file that the table's catalog names as \"path\", or remove the other."
@@ -27,155 +19,7 @@
     "If its writer died, remove it, or give the metadata file that the table's catalog names as "  \
     "\"path\"."
 
-static const char *const suffixes[] = {".gz.metadata.json", ".metadata.json.gz", ".metadata.json"};
-
-enum naming { BY_RENAME, BY_CATALOG, UNNUMBERED };
-
-struct numbered {
-    const struct file_stat *file;
-    enum naming naming;
-    int64_t number;
-};
-
-/* The few files of a metadata folder that need a closer look. */
-struct shortlist {
-    struct file_list hint;      /* None or one. */
-    struct file_list leaders;   /* Those with the highest number, in either naming. */
-    struct file_list strangers; /* Where a new table or another line of commits would show. */
-};
-
 struct metadata_list LIST_OF(const struct metadata *);
-
-/* The length of a metadata file's name without its suffix, or 0 for any other name. */
-static size_t stem_length(const char *name)
-{
-    size_t length = strlen(name);
-    for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
-        size_t suffix_length = strlen(suffixes[i]);
-        if (length > suffix_length && strcmp(name + length - suffix_length, suffixes[i]) == 0)
-            return length - suffix_length;
-    }
-    return 0;
-}
-
-bool metadata_is_file(const char *path)
-{
-    return stem_length(path_name(path)) > 0;
-}
-
-static struct numbered number_of(const struct file_stat *file)
-{
-    const char *name = path_name(file->path), *digits = name + (name[0] == 'v');
-    const char *stem_end = name + stem_length(name), *end = digits + strspn(digits, "0123456789");
-    uuid_t id;
-    /* A file that is yet to be renamed has a bare UUID, which may start with a number too. */
-    if (stem_end == name || end == digits ||
-        (stem_end - name == UUID_STR_LEN - 1 && uuid_parse_range(name, stem_end, id) == 0))
-        return (struct numbered){file, UNNUMBERED};
-    enum naming naming = end == stem_end ? BY_RENAME : *end == '-' ? BY_CATALOG : UNNUMBERED;
-    return (struct numbered){file, naming, strtoll(digits, NULL, 10)};
-}
-
-static int highest_first(const void *a, const void *b)
-{
-    const struct numbered *left = a, *right = b;
-    if (left->naming != right->naming)
-        return left->naming < right->naming ? -1 : 1;
-    if (left->number != right->number)
-        return left->number > right->number ? -1 : 1;
-    return strcmp(left->file->path, right->file->path);
-}
-
-static bool is_tie(struct numbered a, struct numbered b)
-{
-    return a.naming == b.naming && a.number == b.number;
-}
-
-static void keep_file(struct arena *arena, struct file_list *list, struct file_stat file)
-{
-    file.path = arena_strdup(arena, file.path);
-    file.etag = file.etag ? arena_strdup(arena, file.etag) : NULL;
-    LIST_PUSH(arena, list, file);
-}
-
-/* A second table, or one that was set back, counts again from a lower number. So it has the highest
- * number that two files share or, if the earlier files are gone, the file that was written last. */
-static void shortlist_numbered(const struct numbered *files, int count, struct arena *arena,
-                               struct shortlist *shortlist)
-{
-    const struct numbered *leader = files, *shared = NULL, *latest = NULL;
-    for (const struct numbered *each = files; each < files + count; each++) {
-        leader = each->naming == leader->naming ? leader : each;
-        if (is_tie(*each, *leader)) {
-            keep_file(arena, &shortlist->leaders, *each->file);
-            continue;
-        }
-        if (!shared && each + 1 < files + count && is_tie(each[0], each[1]))
-            shared = each;
-        if (shared && is_tie(*each, *shared) && shortlist->strangers.count < MAX_RIVALS)
-            keep_file(arena, &shortlist->strangers, *each->file);
-        else if (each->file->modified_ns > (latest ? latest : leader)->file->modified_ns)
-            latest = each;
-    }
-    if (latest)
-        keep_file(arena, &shortlist->strangers, *latest->file);
-}
-
-static const char *metadata_folder(const struct log_request *request)
-{
-    return path_join(request->arena, request->path, "metadata");
-}
-
-static enum status list_folder(void *state, struct cache_item *item, struct error *err)
-{
-    const struct log_request *request = state;
-    struct shortlist *shortlist = item->object = NEW(item->arena, struct shortlist);
-    struct file_list files = {0};
-    TRY(storage_entries(request->work, request->roots, metadata_folder(request), NULL,
-                        request->arena, &files, err));
-    struct numbered *numbered = RAW_ARRAY(request->arena, struct numbered, files.count);
-    int count = 0;
-    for (int i = 0; i < files.count; i++) {
-        numbered[count] = number_of(&files.items[i]);
-        count += numbered[count].naming != UNNUMBERED;
-        if (strcmp(path_name(files.items[i].path), HINT_NAME) == 0)
-            keep_file(item->arena, &shortlist->hint, files.items[i]);
-    }
-    qsort(numbered, (size_t)count, sizeof *numbered, highest_first);
-    shortlist_numbered(numbered, count, item->arena, shortlist);
-    return STATUS_OK;
-}
-
-static enum status look_again(const struct log_request *request, struct file_list before,
-                              struct file_list *now, struct error *err)
-{
-    for (int i = 0; i < before.count; i++)
-        TRY(log_look_for(request, before.items[i].path, now, err));
-    return STATUS_OK;
-}
-
-/* A local folder is listed again only once its names have changed. A web server lists none. */
-static enum status find_shortlist(const struct log_request *request, struct shortlist *shortlist,
-                                  struct error *err)
-{
-    struct file_stat folder = {metadata_folder(request)};
-    *shortlist = (struct shortlist){0};
-    if (path_is_http(folder.path))
-        return log_look_for(request, path_join(request->arena, folder.path, HINT_NAME),
-                            &shortlist->hint, err);
-    storage_folder_version(&folder);
-    void *object = NULL;
-    TRY(log_remember(request, SHELF_METADATA, &folder, ASPECT_SHORTLIST, list_folder,
-                     (void *)request, request->arena, &object, err));
-    const struct shortlist *listed = object;
-    if (folder.unsettled) {
-        *shortlist = *listed;
-        return STATUS_OK;
-    }
-    TRY(look_again(request, listed->hint, &shortlist->hint, err));
-    TRY(look_again(request, listed->leaders, &shortlist->leaders, err));
-    return look_again(request, listed->strangers, &shortlist->strangers, err);
-}
 
 enum status metadata_detect(const struct log_request *request, bool *is_table, struct error *err)
 {
@@ -183,176 +27,124 @@ enum status metadata_detect(const struct log_request *request, bool *is_table, s
     *is_table = metadata_is_file(request->path);
     if (*is_table)
         return STATUS_OK;
-    enum status status = find_shortlist(request, &shortlist, err);
+    enum status status = shortlist_find(request, &shortlist, err);
     *is_table = shortlist.leaders.count || shortlist.hint.count;
     /* Web servers have many ways of saying that a file is not a folder. */
     return path_is_http(request->path) ? STATUS_OK : status;
 }
 
-struct hint_read {
-    struct work *work;
-    const struct file_stat *file;
-};
-
-static enum status read_hint(void *state, struct cache_item *item, struct error *err)
-{
-    const struct hint_read *read = state;
-    const char *text = "";
-    if (read->file->bytes <= MAX_HINT_BYTES)
-        TRY(storage_read(read->work, read->file, 1, item->arena, &text, err));
-    text += strspn(text, " \t\r\n");
-    item->object = arena_strndup(item->arena, text, strcspn(text, " \t\r\n"));
-    return STATUS_OK;
-}
-
-static enum status look_for_stem(const struct log_request *request, const char *stem,
-                                 struct file_list *files, struct error *err)
-{
-    int count = files->count;
-    for (size_t i = COUNT_OF(suffixes); i > 0 && files->count == count; i--) {
-        const char *name = arena_printf(request->arena, "%s%s", stem, suffixes[i - 1]);
-        TRY(log_look_for(request, path_join(request->arena, metadata_folder(request), name), files,
-                         err));
-    }
-    return STATUS_OK;
-}
-
-/* Follows the numbers from the hinted one for as long as there are files. */
-static enum status follow_numbers(const struct log_request *request, int64_t number,
-                                  struct file_list *found, struct error *err)
-{
-    for (; number < INT64_MAX; number++) {
-        struct file_list next = {0};
-        TRY(work_check(request->work, err));
-        TRY(look_for_stem(request, arena_printf(request->arena, "v%lld", (long long)number), &next,
-                          err));
-        if (next.count == 0)
-            break;
-        *found = next;
-    }
-    return STATUS_OK;
-}
-
-static bool reaches_number(struct file_list leaders, int64_t number)
-{
-    for (int i = 0; i < leaders.count; i++) {
-        if (number_of(&leaders.items[i]).number >= number)
-            return true;
-    }
-    return false;
-}
-
-/* The leader of a catalog's table that is past the hinted number, or NULL. */
-static const struct file_stat *passes_number(struct file_list leaders, int64_t number)
-{
-    /* Those that were committed by renaming come first, and then the hint is about them. */
-    struct numbered first = leaders.count ? number_of(leaders.items) : (struct numbered){0};
-    return first.naming == BY_CATALOG && first.number > number ? first.file : NULL;
-}
-
-/* If one of the leaders has that name, drops those that tie with it. */
-static bool break_tie(struct arena *arena, struct file_list *leaders, const char *stem)
-{
-    for (int i = 0; i < leaders->count; i++) {
-        const char *name = path_name(leaders->items[i].path);
-        if (stem_length(name) != strlen(stem) || strncmp(name, stem, strlen(stem)) != 0)
-            continue;
-        struct file_list kept = {0};
-        for (int other = 0; other < leaders->count; other++) {
-            if (other == i ||
-                !is_tie(number_of(&leaders->items[i]), number_of(&leaders->items[other])))
-                LIST_PUSH(arena, &kept, leaders->items[other]);
-        }
-        *leaders = kept;
-        return true;
-    }
-    return false;
-}
-
-/* A hint holds a number or a name. One that holds nothing is being written. */
-static enum status follow_hint(const struct log_request *request, struct shortlist *shortlist,
-                               const struct metadata **named, struct error *err)
-{
-    void *object = NULL;
-    TRY(log_remember(request, SHELF_METADATA, shortlist->hint.items, ASPECT_HINT, read_hint,
-                     &(struct hint_read){request->work, shortlist->hint.items}, request->arena,
-                     &object, err));
-    const char *hint = path_name(object);
-    size_t length = stem_length(hint) ? stem_length(hint) : strlen(hint);
-    const char *stem = arena_strndup(request->arena, hint, length), *digits = stem + (*stem == 'v');
-    bool is_number = *digits && !digits[strspn(digits, "0123456789")];
-    int64_t number = is_number ? strtoll(digits, NULL, 10) : -1;
-    const struct file_stat *later = is_number ? passes_number(shortlist->leaders, number) : NULL;
-    if (later)
-        return error_set(err, STATUS_BAD_FILE,
-                         "Give the metadata file that the table's catalog names as \"path\", or "
-                         "correct the hint.",
-                         "cannot tell whether \"%s\" was committed: " HINT_NAME
-                         " names the older version %lld",
-                         later->path, (long long)number);
-    if (!*stem || (is_number ? reaches_number(shortlist->leaders, number)
-                             : break_tie(request->arena, &shortlist->leaders, stem)))
-        return STATUS_OK;
-    struct file_list found = {0};
-    TRY(is_number ? follow_numbers(request, number, &found, err)
-                  : look_for_stem(request, stem, &found, err));
-    if (found.count == 0)
-        return error_set(err, STATUS_BAD_FILE, "Copy the whole table, or correct the hint.",
-                         "\"%s\" names the metadata \"%.100s\", which is missing",
-                         shortlist->hint.items->path, hint);
-    if (!is_number)
-        return metadata_load(request, found.items, named, err);
-    LIST_PUSH(request->arena, &shortlist->leaders, found.items[0]);
-    return STATUS_OK;
-}
-
-static enum status refuse_doubt(const struct metadata *a, const struct metadata *b,
+static enum status refuse_doubt(const struct metadata *a, const struct file_stat *b,
                                 const char *reason, struct error *err)
 {
     return error_set(err, STATUS_BAD_FILE, NAME_IT_HINT,
                      "cannot tell whether \"%s\" or \"%s\" is the table's current metadata: %s",
-                     a->file.path, path_name(b->file.path), reason);
+                     a->file.path, path_name(b->path), reason);
+}
+
+static bool recalls(const struct metadata *metadata, const struct file_stat *earlier)
+{
+    const char *name = path_name(earlier->path);
+    return map_get(&metadata->earlier_names, name, strlen(name));
 }
 
 /* The log of earlier files is cut to a length, so what is older than all of it is superseded. */
 static bool supersedes(const struct metadata *newer, const struct metadata *older)
 {
-    const char *name = path_name(older->file.path);
-    return map_get(&newer->earlier_names, name, strlen(name)) ||
-           older->updated_ms < newer->earliest_ms;
+    return recalls(newer, &older->file) || older->updated_ms < newer->earliest_ms;
 }
 
-static enum status choose_leader(const struct log_request *request, struct file_list leaders,
-                                 const struct metadata **chosen, struct error *err)
+/* A writer whose commit fails removes its manifest list, but may leave its metadata file. */
+static enum status check_withdrawn(const struct log_request *request,
+                                   const struct shortlist *shortlist,
+                                   const struct metadata *metadata, bool *is_withdrawn,
+                                   struct error *err)
 {
+    const struct metadata_snapshot *snapshot = NULL;
+    const char *path = NULL;
+    struct file_list found = {0};
+    *is_withdrawn = false;
+    if (!metadata_is_by_catalog(&metadata->file))
+        return STATUS_OK;
+    TRY(metadata_find_snapshot(metadata, (struct log_point){POINT_NEWEST}, &snapshot, &(int64_t){0},
+                               err));
+    const char *name =
+        snapshot && snapshot->manifest_list ? path_name(snapshot->manifest_list) : NULL;
+    if (!name || map_get(&shortlist->lists, name, strlen(name)))
+        return STATUS_OK;
+    TRY(load_place(request, metadata, snapshot->manifest_list, &path, err));
+    TRY(log_look_for(request, path, &found, err));
+    *is_withdrawn = found.count == 0;
+    return STATUS_OK;
+}
+
+/* The file before a withdrawn one is not taken instead, since a part of a copy looks the same. */
+static enum status load_rivals(const struct log_request *request, const struct shortlist *shortlist,
+                               struct metadata_list *rivals, struct error *err)
+{
+    struct file_list leaders = shortlist->leaders;
     if (leaders.count > MAX_RIVALS)
         return error_set(err, STATUS_LIMIT_EXCEEDED, NAME_IT_HINT,
                          "more than %d metadata files in \"%s\" have the highest number",
                          MAX_RIVALS, request->path);
-    struct metadata_list rivals = {0};
     for (int i = 0; i < leaders.count; i++) {
         const struct metadata *rival = NULL;
+        bool is_withdrawn = false;
         if (metadata_load(request, &leaders.items[i], &rival, err) != STATUS_OK)
             return err->code == STATUS_BAD_FILE ? error_hint(err, "%s", HALF_WRITTEN_HINT)
                                                 : err->code;
-        LIST_PUSH(request->arena, &rivals, rival);
-        if (!*chosen || supersedes(rival, *chosen))
-            *chosen = rival;
+        TRY(check_withdrawn(request, shortlist, rival, &is_withdrawn, err));
+        if (!is_withdrawn)
+            LIST_PUSH(request->arena, rivals, rival);
+    }
+    /* Those that a catalog named come last. */
+    const struct file_stat *last = leaders.count ? &leaders.items[leaders.count - 1] : NULL;
+    if (!last || !metadata_is_by_catalog(last) ||
+        (rivals->count && metadata_is_by_catalog(&rivals->items[rivals->count - 1]->file)))
+        return STATUS_OK;
+    return error_set(
+        err, STATUS_BAD_FILE,
+        "Give the metadata file that the table's catalog names as \"path\", or copy the "
+        "whole table.",
+        "cannot tell whether \"%s\" was committed: its manifest list is missing", last->path);
+}
+
+static enum status choose_leader(const struct log_request *request,
+                                 const struct shortlist *shortlist, const struct metadata **chosen,
+                                 struct error *err)
+{
+    struct metadata_list rivals = {0};
+    TRY(load_rivals(request, shortlist, &rivals, err));
+    for (int i = 0; i < rivals.count; i++) {
+        if (!*chosen || supersedes(rivals.items[i], *chosen))
+            *chosen = rivals.items[i];
     }
     for (int i = 0; i < rivals.count; i++) {
         if (rivals.items[i] != *chosen && !supersedes(*chosen, rivals.items[i]))
-            return refuse_doubt(*chosen, rivals.items[i], "neither follows from the other", err);
+            return refuse_doubt(*chosen, &rivals.items[i]->file, "neither follows from the other",
+                                err);
     }
     return STATUS_OK;
+}
+
+/* A commit is numbered one above the file that it follows. Some writers keep no log of those. */
+static enum status check_parents(struct file_list parents, const struct metadata *chosen,
+                                 struct error *err)
+{
+    if (!parents.count || !chosen->earlier_names.count || !metadata_is_by_catalog(&chosen->file))
+        return STATUS_OK;
+    for (int i = 0; i < parents.count; i++) {
+        if (recalls(chosen, &parents.items[i]))
+            return STATUS_OK;
+    }
+    return refuse_doubt(chosen, parents.items, "neither follows from the other", err);
 }
 
 static enum status check_strangers(const struct log_request *request, struct file_list strangers,
                                    const struct metadata *chosen, struct error *err)
 {
     for (int i = 0; i < strangers.count; i++) {
-        const char *name = path_name(strangers.items[i].path);
         const struct metadata *other = NULL;
-        if (map_get(&chosen->earlier_names, name, strlen(name)))
+        if (recalls(chosen, &strangers.items[i]))
             continue;
         enum status status = metadata_load(request, &strangers.items[i], &other, err);
         /* What a writer left half written was never committed. */
@@ -360,10 +152,11 @@ static enum status check_strangers(const struct log_request *request, struct fil
             continue;
         TRY(status);
         if (strcmp(other->uuid, chosen->uuid) != 0 && other->updated_ms >= chosen->updated_ms)
-            return refuse_doubt(chosen, other, "they are of different tables", err);
+            return refuse_doubt(chosen, &other->file, "they are of different tables", err);
         /* A catalog that goes on from an older file leaves the higher numbers behind. */
-        if (number_of(&other->file).naming == BY_CATALOG && other->updated_ms > chosen->updated_ms)
-            return refuse_doubt(chosen, other, "the one with the lower number is the later", err);
+        if (metadata_is_by_catalog(&other->file) && other->updated_ms > chosen->updated_ms)
+            return refuse_doubt(chosen, &other->file, "the one with the lower number is the later",
+                                err);
     }
     return STATUS_OK;
 }
@@ -373,22 +166,31 @@ static enum status locate_in_folder(const struct log_request *request,
                                     struct error *err)
 {
     struct shortlist shortlist;
+    struct file_list hinted = {0};
     const struct metadata *named = NULL;
     *metadata = NULL;
-    TRY(find_shortlist(request, &shortlist, err));
+    TRY(shortlist_find(request, &shortlist, err));
     for (int i = 0; i < shortlist.leaders.count; i++)
         *is_changing |= shortlist.leaders.items[i].unsettled || !shortlist.leaders.items[i].bytes;
     if (shortlist.hint.count)
-        TRY(follow_hint(request, &shortlist, &named, err));
-    TRY(choose_leader(request, shortlist.leaders, metadata, err));
+        TRY(shortlist_follow_hint(request, &shortlist, &hinted, err));
+    if (hinted.count)
+        TRY(metadata_load(request, hinted.items, &named, err));
+    TRY(choose_leader(request, &shortlist, metadata, err));
     if (named && *metadata && !supersedes(named, *metadata))
-        return refuse_doubt(*metadata, named, HINT_NAME " names the older", err);
+        return refuse_doubt(*metadata, &named->file, HINT_NAME " names the older", err);
     *metadata = named ? named : *metadata;
     if (!*metadata)
         return error_set(err, STATUS_PATH_NOT_FOUND,
                          "Give the folder that holds \"metadata\", or one metadata file.",
                          "\"%s\" has no Iceberg metadata", request->path);
-    return check_strangers(request, shortlist.strangers, *metadata, err);
+    if ((*metadata)->is_of_nessie && !shortlist.hint.count)
+        return error_set(err, STATUS_BAD_FILE,
+                         "Give the metadata file that the catalog names for a branch as \"path\".",
+                         "cannot tell which branch \"%s\" is of: Nessie keeps all in one folder",
+                         (*metadata)->file.path);
+    TRY(check_strangers(request, shortlist.strangers, *metadata, err));
+    return shortlist.hint.count ? STATUS_OK : check_parents(shortlist.parents, *metadata, err);
 }
 
 enum status metadata_locate(const struct log_request *request, const struct metadata **metadata,

@@ -120,6 +120,7 @@ static void keep_origin(const json_t *json, struct arena *arena, struct metadata
     metadata->location = copy_text(arena, json, "location");
     metadata->is_in_location =
         !folder || strcmp(folder, arena_printf(arena, "%s/metadata", metadata->location)) == 0;
+    metadata->is_of_nessie = field_get(field_get(json, "properties"), "nessie.commit.id");
     metadata->updated_ms = field_integer(json, "last-updated-ms");
     metadata->earliest_ms = field_integer(json_array_get(log, 0), "timestamp-ms");
     metadata->earlier_names.arena = arena;

@@ -1,4 +1,4 @@
-/* engine/source/iceberg/metadata.h: a table's metadata file, and which one is current. */
+/* engine/source/iceberg/metadata.h: a table's metadata file. */
 #pragma once
 
 #include "base/map.h"
@@ -27,6 +27,7 @@ struct metadata {
     struct file_stat file;
     const char *uuid, *location; /* Empty if absent. */
     bool is_in_location;         /* The table writes its metadata to <location>/metadata. */
+    bool is_of_nessie;           /* That catalog has branches of its own. */
     int64_t updated_ms, schema_id, spec_id, snapshot_id;
     const json_t *schemas, *specs, *refs, *name_mapping;
     struct LIST_OF(struct metadata_snapshot) snapshots;
@@ -46,11 +47,3 @@ enum status metadata_load(const struct log_request *request, const struct file_s
 enum status metadata_find_snapshot(const struct metadata *metadata, struct log_point point,
                                    const struct metadata_snapshot **snapshot, int64_t *schema_id,
                                    struct error *err);
-
-/* locate.c. Whether a path has a metadata file's name. */
-bool metadata_is_file(const char *path);
-/* Whether the request's path is a metadata file, or a folder that has some. */
-enum status metadata_detect(const struct log_request *request, bool *is_table, struct error *err);
-/* The metadata that the path stands for now. It fails if the files leave that in doubt. */
-enum status metadata_locate(const struct log_request *request, const struct metadata **metadata,
-                            struct error *err);
