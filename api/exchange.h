@@ -111,9 +111,6 @@ const char *request_header(const struct exchange *exchange, const char *name);
 /* Finds the route and reads the URL's parameters. */
 enum status request_route(struct exchange *exchange, struct error *err);
 
-/* Adds the route's usage to the hint, and returns err's code. */
-enum status request_explain_usage(const struct exchange *exchange, struct error *err);
-
 struct body_text {
     const char *data;
     size_t length;

@@ -81,7 +81,8 @@ static enum MHD_Result read_parameter(void *state, __attribute__((unused)) enum 
     return reading->status == STATUS_OK ? MHD_YES : MHD_NO;
 }
 
-enum status request_explain_usage(const struct exchange *exchange, struct error *err)
+/* Adds the route's usage to the hint, and returns err's code. */
+static enum status explain_usage(const struct exchange *exchange, struct error *err)
 {
     const char *usage = exchange->route->usage;
     return usage ? error_hint(err, "%s%s%s", err->hint, *err->hint ? " " : "", usage) : err->code;
@@ -102,8 +103,7 @@ static enum status check_parameters(struct exchange *exchange, struct error *err
     if (fields_check(plain, rules, "parameter", err) == STATUS_OK)
         return STATUS_OK;
     /* The usage of any other route is about its body. */
-    return strcmp(exchange->route->method, "GET") == 0 ? request_explain_usage(exchange, err)
-                                                       : err->code;
+    return strcmp(exchange->route->method, "GET") == 0 ? explain_usage(exchange, err) : err->code;
 }
 
 enum status request_route(struct exchange *exchange, struct error *err)
@@ -173,12 +173,12 @@ enum status request_json(struct exchange *exchange, const struct field_rule *rul
     if (!text.first) {
         *body = json_object();
     } else if (request_parse_json("the body", text.data, text.length, body, err) != STATUS_OK) {
-        return *text.first == '{' ? err->code : request_explain_usage(exchange, err);
+        return *text.first == '{' ? err->code : explain_usage(exchange, err);
     }
     json_hold(exchange->arena, *body);
     buffer_free(&exchange->body);
     if (fields_check(*body, rules, "field", err) != STATUS_OK)
-        return request_explain_usage(exchange, err);
+        return explain_usage(exchange, err);
     const char *engine = field_text(*body, "engine");
     int choice = 0;
     if (engine)

@@ -124,7 +124,8 @@ enum status error_in_file(const struct file_stat *stat, struct file *file, struc
                : error_prefix(err, "could not read file \"%s\"", stat->path);
 }
 
-void damage_note(struct damage *damage, const char *reason)
+/* Keeps the first reason that it is given. */
+static void damage_note(struct damage *damage, const char *reason)
 {
     char *copy = strdup(reason), *none = NULL;
     if (!atomic_compare_exchange_strong(&damage->reason, &none, copy))

@@ -47,8 +47,6 @@ enum status error_in_file(const struct file_stat *stat, struct file *file, struc
 /* error_in_file for one of a table's files, which also notes the table's damage. */
 enum status table_blame_file(const struct table *table, size_t file, struct file *opened,
                              struct error *err);
-/* Keeps the first reason that it is given. */
-void damage_note(struct damage *damage, const char *reason);
 
 /* Whether table_file_constant holds for every file. */
 bool table_is_constant(const struct table *table, int position);
