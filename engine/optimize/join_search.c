@@ -8,6 +8,11 @@
 #include "engine/optimize/join_graph.h"
 
 #define EXHAUSTIVE_MAX_PARTS 10
+/* Ten tables on one key have 28,501 pairs to try. Past this many, trying them may take only a share
+ * of the time that reading the tables will. */
+#define PAIRS_ALWAYS_TRIED 1500
+#define PAIR_NS 100
+#define SEARCH_SHARE 0.1
 
 /* The classes that two relations share. Those past the 64th are left out of the estimates. */
 struct edge {
@@ -351,19 +356,24 @@ static void shrink(struct search *search, struct parts *parts, int count)
     }
 }
 
-static const struct join_tree *search_exhaustively(struct search *search, const struct parts *parts)
+/* NULL if there is no tree, or if *pairs_left goes below 0. */
+static const struct join_tree *search_exhaustively(struct search *search, const struct parts *parts,
+                                                   double *pairs_left)
 {
     unsigned all = (1U << parts->count) - 1;
     const struct entry **best = NEW_ARRAY(search->optimizer->arena, const struct entry *, all + 1);
     for (int i = 0; i < parts->count; i++)
         best[1U << i] = parts->items[i];
-    for (unsigned set = 3; set <= all; set++) {
+    for (unsigned set = 3; set <= all && *pairs_left >= 0; set++) {
         /* The lowest part stays on one side, so that each split comes up once. */
         unsigned rest = set & (set - 1);
         struct entry entry = {0};
-        for (unsigned side = rest; side; side = (side - 1) & rest)
-            if (best[side] && best[set ^ side])
-                consider(search, best[set ^ side], best[side], &entry);
+        for (unsigned side = rest; side; side = (side - 1) & rest) {
+            if (!best[side] || !best[set ^ side])
+                continue;
+            consider(search, best[set ^ side], best[side], &entry);
+            --*pairs_left;
+        }
         if (entry.tree.relations)
             best[set] = keep(search, entry);
     }
@@ -415,11 +425,21 @@ const struct join_tree *join_graph_order(struct optimizer *optimizer,
     struct search search = {optimizer, graph};
     struct parts parts = {.count = graph->relations.count};
     find_neighbours(&search);
-    for (int i = 0; i < parts.count; i++)
+    double affordable = 0;
+    for (int i = 0; i < parts.count; i++) {
         parts.items[i] = entry_of_relation(&search, i);
-    if (parts.count > EXHAUSTIVE_MAX_PARTS)
-        shrink(&search, &parts, EXHAUSTIVE_MAX_PARTS);
-    const struct join_tree *tree = search_exhaustively(&search, &parts);
-    search.crosses_freely = true;
-    return tree ? tree : search_exhaustively(&search, &parts);
+        affordable += cost_total(parts.items[i]->tree.sizes.cost) * SEARCH_SHARE / PAIR_NS;
+    }
+    for (int most = EXHAUSTIVE_MAX_PARTS;;) {
+        double pairs_left = MAX(affordable, PAIRS_ALWAYS_TRIED);
+        if (parts.count > most)
+            shrink(&search, &parts, most);
+        const struct join_tree *tree = search_exhaustively(&search, &parts, &pairs_left);
+        if (tree)
+            return tree;
+        if (pairs_left < 0)
+            most = parts.count - 2;
+        else
+            search.crosses_freely = true;
+    }
 }
