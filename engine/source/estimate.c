@@ -7,8 +7,6 @@
 #include "engine/source/sample.h"
 #include "engine/source/table_internal.h"
 
-/* Once this many sampled rows have passed, more would hardly change the estimate. */
-#define ENOUGH_HITS 100
 /* Sampled rows show nearly all values if they have this many times as many rows as values. */
 #define HITS_PER_FEW_VALUE 6
 #define GUESSED_SELECTIVITY 0.25
@@ -90,8 +88,8 @@ static bool is_needle(const struct question *question, struct expr_list filters,
 }
 
 /* Runs the filters on the sample. False if they can't be. */
-static bool count_hits(const struct question *question, struct expr_list filters, double *hits,
-                       double *tried)
+static bool run_trial(const struct question *question, struct expr_list filters,
+                      struct trial *trial)
 {
     struct arena *scratch = question->scratch;
     struct column_list used = {0};
@@ -114,7 +112,7 @@ static bool count_hits(const struct question *question, struct expr_list filters
     struct arena *batch_arena = arena_create(scratch->account);
     arena_defer(scratch, arena_release, batch_arena);
     size_t total = sample_row_count(question->table, question->work), at = 0;
-    for (*hits = 0; at < total && *hits < ENOUGH_HITS; at += batch.row_count) {
+    for (; at < total && trial->hits < ENOUGH_HITS; at += batch.row_count) {
         /* Most filters pass enough rows of a short first batch. */
         batch.row_count = (uint32_t)MIN(total - at, at ? BATCH_ROWS : BATCH_ROWS / 4);
         arena_reset(batch_arena);
@@ -125,21 +123,60 @@ static bool count_hits(const struct question *question, struct expr_list filters
         struct error ignored;
         if (evaluator_filter(evaluator, &batch, batch_arena, &rows, &count, &ignored))
             return false;
-        for (uint32_t i = 0; question->hit_rows && i < MIN(count, ENOUGH_HITS); i++)
-            LIST_PUSH(question->table->memo->arena, question->hit_rows, (int)(at + rows[i]));
-        *hits += count;
+        for (uint32_t i = 0; i < MIN(count, ENOUGH_HITS); i++)
+            trial->rows[trial->row_count++] = (uint16_t)(at + rows[i]);
+        trial->hits += count;
         /* A value that was common, against expectation, would have shown by now. */
-        if (at > 0 && *hits == 0 && is_needle(question, filters, total))
+        if (at > 0 && trial->hits == 0 && is_needle(question, filters, total))
             total = at + batch.row_count;
     }
-    *tried = (double)at;
+    trial->tried = (uint32_t)at;
     return at > 0;
+}
+
+/* The same in any scan of the table, whatever ids its columns have there. */
+static uint64_t filter_hash(const struct question *question, const struct expr *expr)
+{
+    int at = expr->kind == EXPR_COLUMN ? columns_find(question->columns, expr->column->id) : -1;
+    if (at >= 0)
+        return hash_u64((uint64_t)question->positions[at]);
+    uint64_t hash = expr->arg_count ? expr->kind : expr->hash;
+    hash =
+        hash_combine(hash, expr->type->id << 16 | expr->type->precision << 8 | expr->type->scale);
+    if (expr->kind == EXPR_CALL)
+        hash = hash_combine(hash, (uintptr_t)expr->binding->function);
+    for (size_t i = 0; expr->kind == EXPR_IN && i < expr->in.count; i++)
+        hash = hash_combine(hash, expr_constant(question->scratch, expr->in.values[i])->hash);
+    for (int i = 0; i < expr->arg_count; i++)
+        hash = hash_combine(hash, filter_hash(question, expr->args[i]));
+    return hash;
+}
+
+static bool find_trial(const struct question *question, struct expr_list filters,
+                       struct trial *trial)
+{
+    for (int i = 0; i < filters.count; i++) {
+        if (filters.items[i]->flags & (FUNCTION_VOLATILE | FUNCTION_SESSION))
+            return run_trial(question, filters, trial);
+        trial->filters_hash =
+            hash_combine(trial->filters_hash, filter_hash(question, filters.items[i]));
+    }
+    if (sample_recall_trial(question->table, question->work, trial))
+        return true;
+    if (!run_trial(question, filters, trial))
+        return false;
+    sample_keep_trial(question->table, question->work, trial);
+    return true;
 }
 
 static double estimate_share(const struct question *question, struct expr_list filters)
 {
-    double hits = 0, tried = 0, rows = MAX(table_estimate_rows(question->table, question->work), 1);
-    bool counted = count_hits(question, filters, &hits, &tried);
+    struct trial trial = {0};
+    bool counted = find_trial(question, filters, &trial);
+    for (int i = 0; question->hit_rows && i < trial.row_count; i++)
+        LIST_PUSH(question->table->memo->arena, question->hit_rows, trial.rows[i]);
+    double hits = trial.hits, tried = trial.tried;
+    double rows = MAX(table_estimate_rows(question->table, question->work), 1);
     if (counted && (hits >= 3 || tried >= rows))
         return MAX(hits, 0.5) / tried;
     /* Too rare for the sample, which only bounds it: take the filters as independent. */

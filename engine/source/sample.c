@@ -13,10 +13,12 @@
 #include "engine/vector/key.h"
 
 #define SAMPLE_ROWS ((size_t)8 * BATCH_ROWS)
+_Static_assert(SAMPLE_ROWS <= UINT16_MAX, "a trial lists rows in 16 bits");
 #define SAMPLE_FILES 32
 #define SAMPLE_COLUMNAR_UNITS 16
 #define SAMPLE_TEXT_UNITS 4
 #define SAMPLE_MAX_COLUMN_BYTES (4 * MIB)
+#define KEPT_TRIALS 128
 #define OVERLAP_STRIDE 128
 #define ASPECT_SAMPLE (-3)
 /* The share of the budget that may be fetched for columns that may not be asked about. */
@@ -32,7 +34,7 @@ struct sampled_unit {
 /* Statements share it. Its first drawing settles the units before any other sees them, and later
  * ones hold no lock while they read, so that a short query never waits for another's columns. */
 struct sample {
-    pthread_mutex_t mutex; /* Guards the arena. */
+    pthread_mutex_t mutex; /* Guards the arena and the trials. */
     struct arena *arena;
     double table_rows;
     struct sampled_unit units[SAMPLE_COLUMNAR_UNITS];
@@ -41,6 +43,7 @@ struct sample {
     uint32_t *shuffle;                       /* Sample row i is drawn row shuffle[i]. */
     struct sampled_column *_Atomic *columns; /* By position, plus one for SOURCE_FILE_ID. */
     _Atomic double *stored_bytes;            /* By position. 0 until it is asked for. */
+    struct trial *trials[KEPT_TRIALS];       /* By hash. */
     atomic_bool *was_expected;               /* By position. */
 };
 
@@ -508,6 +511,38 @@ static const struct sampled_column *stand_in_column(const struct table *table, s
         column->estimate = guess_column(sample_of(table, work));
     column->estimate.disorder = 1;
     return column;
+}
+
+/* NULL if the table only borrows a sample, or if another statement is at work on it. */
+static struct sample *lock_own_sample(const struct table *table, struct work *work)
+{
+    struct sample *sample = table->model || table->memo->stand_in ? NULL : sample_of(table, work);
+    return sample && pthread_mutex_trylock(&sample->mutex) == 0 ? sample : NULL;
+}
+
+bool sample_recall_trial(const struct table *table, struct work *work, struct trial *trial)
+{
+    struct sample *sample = lock_own_sample(table, work);
+    if (!sample)
+        return false;
+    const struct trial *kept = sample->trials[trial->filters_hash % KEPT_TRIALS];
+    bool is_known = kept && kept->filters_hash == trial->filters_hash;
+    if (is_known)
+        *trial = *kept;
+    pthread_mutex_unlock(&sample->mutex);
+    return is_known;
+}
+
+void sample_keep_trial(const struct table *table, struct work *work, const struct trial *trial)
+{
+    struct sample *sample = lock_own_sample(table, work);
+    if (!sample)
+        return;
+    struct trial **slot = &sample->trials[trial->filters_hash % KEPT_TRIALS];
+    if (!*slot)
+        *slot = NEW(sample->arena, struct trial);
+    **slot = *trial;
+    pthread_mutex_unlock(&sample->mutex);
 }
 
 double sample_table_rows(const struct table *table, struct work *work)

@@ -19,6 +19,21 @@ void sample_keep_values(struct sampled_column *column, const struct vector *valu
 const struct vector *sample_read(const struct sampled_column *column, size_t first,
                                  const uint32_t *rows, size_t count, struct arena *arena);
 
+/* Once this many sampled rows have passed some filters, more would hardly change the estimate. */
+#define ENOUGH_HITS 100
+
+/* What some filters did to the sample's first rows. */
+struct trial {
+    uint64_t filters_hash;
+    uint32_t tried, hits;
+    int row_count;
+    uint16_t rows[2 * ENOUGH_HITS]; /* Some of those that passed. */
+};
+
+/* A sample keeps its latest few trials. The first fills in the one with that hash, if it has it. */
+bool sample_recall_trial(const struct table *table, struct work *work, struct trial *trial);
+void sample_keep_trial(const struct table *table, struct work *work, const struct trial *trial);
+
 /* The estimated rows of the whole table. */
 double sample_table_rows(const struct table *table, struct work *work);
 size_t sample_row_count(const struct table *table, struct work *work);

@@ -247,3 +247,17 @@ def test_the_parsed_plan_shows_strings_as_they_are_written(shop):
     parsed = shop.explain(f"SELECT {', '.join(items)} FROM items WHERE brand = 'b1'")["parsed"]
     assert parsed["columns"] == items
     assert parsed["children"][0]["condition"] == "(brand = 'b1')"
+
+
+def test_an_estimate_belongs_to_its_filter_and_its_files(shop):
+    def estimates():
+        filters = ("a IN (1, 2)", "a IN (1, 9)", "b IN (1, 2)", "a IN (1, 2)")
+        plans = (shop.explain(f"FROM kinds WHERE {each}")["physical"] for each in filters)
+        return [plan["estimated_rows"] for plan in plans]
+
+    for rows, expected in (
+        ("1,1\n" * 10 + "2,0\n" * 20 + "9,0\n" * 40, [30, 50, 10, 30]),
+        ("1,2\n" * 25 + "9,1\n" * 55, [25, 80, 80, 25]),
+    ):
+        shop.call("PUT", "/v1/datasets/kinds/files/a.csv", "a,b\n" + rows)
+        assert estimates() == estimates() == expected
