@@ -25,6 +25,11 @@ COUNT = "SELECT count(*) FROM "
 ANSWERS = {
     "in": (COUNT + f"range(-5, 100) WHERE id IN {tuple(range(10000))}", 100),
     "or": (COUNT + "range(-5, 100) WHERE " + " OR ".join(f"id = {i}" for i in range(5000)), 100),
+    "terms after a subquery": (
+        COUNT + "range(5) WHERE id IN (FROM range(1, 3))"
+        + "".join(f" AND 2 / id < {i}" for i in range(2, 25000)),
+        1,
+    ),
     "union": (COUNT + "(" + " UNION ALL ".join(["FROM range(2)"] * 1000) + ")", 2000),
     "joins": (COUNT + "range(9)" + " JOIN range(7) USING (id)" * 30, 7),
     "sum": ("SELECT id" + " + id" * 900 + " FROM range(1, 2)", 901),

@@ -240,10 +240,13 @@ static const struct plan *filter_by(struct optimizer *optimizer, const struct pl
             LIST_PUSH(arena, &later, term);
     }
     const struct plan *plan = plan_filter_terms(arena, input, first);
-    for (int i = 0; i < later.count; i++) {
+    for (int i = 0; i < later.count;) {
         struct attachment attachment = {optimizer, plan};
-        const struct expr *term = replace(&attachment, later.items[i], NULL);
-        plan = plan_filter(arena, attachment.input, term);
+        struct expr_list passed = {0};
+        do
+            LIST_PUSH(arena, &passed, replace(&attachment, later.items[i++], NULL));
+        while (i < later.count && !(later.items[i]->flags & EXPR_HAS_SUBQUERY));
+        plan = plan_filter_terms(arena, attachment.input, passed);
         if (plan->output.count >= input->output.count + STAGE_LENGTH)
             plan = plan_select(arena, plan, input->output, NULL);
     }
