@@ -161,3 +161,19 @@ def test_every_other_index_says_why_not(server):
         "t_k_wide": "ANOTHER_INDEX_CHOSEN",
     }
     assert all(each["detail"].endswith(".") for each in explanation["why_not"])
+
+
+def test_a_join_costs_the_same_on_any_column_that_the_files_follow(server):
+    server.query(
+        "CREATE TABLE sales AS SELECT id DIV 1000 AS ordered, id DIV 1000 AS shipped,"
+        " xxhash64(id) AS price FROM range(2000000)"
+    )
+    server.query("CREATE TABLE days AS SELECT id AS day FROM range(500, 700)")
+    costs = []
+    for key, other in (("ordered", "shipped"), ("shipped", "ordered")):
+        sql = f"SELECT max(ordered), max(shipped), max(price) FROM sales JOIN days ON {key} = day"
+        index = {"name": "by_day", "dataset": "sales", "indexed_columns": [key]}
+        index["included_columns"] = [other, "price"]
+        candidates = server.explain(sql, hypothetical_indexes=[index])["candidates"]
+        costs += [each["cost"] for each in candidates if not each["indexes"]]
+    assert costs[1] == pytest.approx(costs[0], rel=0.05)
