@@ -12,7 +12,7 @@
 /* A wider row is judged by this many of its columns. */
 #define MEASURED_COLUMNS 64
 
-double estimate_type_bytes(const struct type *type)
+static double estimate_type_bytes(const struct type *type)
 {
     if (type_is_nested(type))
         return 64;
@@ -229,7 +229,9 @@ struct profile estimate_values(struct optimizer *optimizer, const struct plan *p
     return profile;
 }
 
-double estimate_groups(struct optimizer *optimizer, const struct plan *plan, struct expr_list keys)
+/* How many combinations of the keys the plan's rows have. */
+static double estimate_groups(struct optimizer *optimizer, const struct plan *plan,
+                              struct expr_list keys)
 {
     struct LIST_OF(struct profile) origins = {0};
     double rows = estimate_rows(optimizer, plan), combinations = 1, largest = 1;

@@ -20,11 +20,8 @@ struct profile {
 double estimate_rows(struct optimizer *optimizer, const struct plan *plan);
 struct profile estimate_values(struct optimizer *optimizer, const struct plan *plan,
                                const struct expr *expr);
-/* How many combinations of the keys the plan's rows have. */
-double estimate_groups(struct optimizer *optimizer, const struct plan *plan, struct expr_list keys);
 /* From the types alone. */
 double estimate_row_bytes(struct column_list columns);
-double estimate_type_bytes(const struct type *type);
 
 /* The share of the rows, or of the pairs of rows, of these inputs for which it is true. */
 double estimate_selectivity(struct optimizer *optimizer, struct plan_list inputs,

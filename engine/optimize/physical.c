@@ -36,8 +36,9 @@ double physical_own_cost(struct optimizer *optimizer, const struct plan *plan)
     return cost ? *cost : 0;
 }
 
-const struct physical *physical_cheaper(struct optimizer *optimizer, const struct physical *a,
-                                        const struct physical *b)
+/* Either may be NULL. */
+static const struct physical *physical_cheaper(struct optimizer *optimizer,
+                                               const struct physical *a, const struct physical *b)
 {
     return !a || (b && physical_cost(optimizer, b) < physical_cost(optimizer, a)) ? b : a;
 }
@@ -47,7 +48,8 @@ bool key_has(struct column_list key, const struct expr *expr)
     return expr->kind == EXPR_COLUMN && columns_find(key, expr->column->id) >= 0;
 }
 
-int key_columns_find(struct key_columns keys, const struct expr *expr)
+/* The position of the key that has this expression among its columns, or -1. */
+static int key_columns_find(struct key_columns keys, const struct expr *expr)
 {
     for (int i = 0; i < keys.count; i++)
         if (key_has(keys.items[i], expr))

@@ -53,11 +53,6 @@ double physical_own_cost(struct optimizer *optimizer, const struct plan *plan);
 double cost_in_partitions(struct optimizer *optimizer, double cost, uint32_t partition_count);
 /* The total cost, with that allowance. */
 double physical_cost(struct optimizer *optimizer, const struct physical *physical);
-/* Either may be NULL. */
-const struct physical *physical_cheaper(struct optimizer *optimizer, const struct physical *a,
-                                        const struct physical *b);
-/* The position of the key that has this expression among its columns, or -1. */
-int key_columns_find(struct key_columns keys, const struct expr *expr);
 bool key_has(struct column_list key, const struct expr *expr);
 /* A node over one input that leaves its rows where they are, and in their order. */
 struct physical *physical_over(struct optimizer *optimizer, const struct physical *input,

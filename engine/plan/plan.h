@@ -117,7 +117,8 @@ struct shared_plan {
 #define MATCH(kind) (1U << (kind))
 #define MATCH_ANY (~0U)
 
-/* What the optimizer has learned of a node. It is all that changes, and a new node has none. */
+/* What the optimizer has learned of a node. It is all that changes, and a new node has none.
+ * They hold no pointers, since a plan may outlive the arena in which it is optimized. */
 struct plan_notes {
     double rows;            /* The estimate, or 0. */
     uint32_t settled_rules; /* A bit for each rule that leaves it and all below it as they are. */
