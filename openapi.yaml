@@ -954,7 +954,8 @@ components:
       type: object
       description: >-
         How CSV and JSON are read. What is left out is inferred, and the reply shows it. Delta Lake,
-        and Parquet with a TIMESTAMP in its folders' names, take only `time_zone`. Others take none.
+        and Parquet with a TIMESTAMP in its folders' names, take `time_zone`. Parquet also takes
+        `allow_rounding`, and Iceberg takes none.
       additionalProperties: false
       properties:
         time_zone:
@@ -986,7 +987,7 @@ components:
           type: boolean
           description: >-
             Whether a DOUBLE may round an integer, and a timestamp lose its nanoseconds. By default
-            only with a declared schema.
+            only for text with a declared schema.
         bare_values: {type: boolean, description: JSON. Each row is the value of one column.}
         array_rows: {type: boolean, description: JSON. Each top-level array is one row.}
         row_names: {type: boolean, description: CSV. The header has no name for the first field.}

@@ -250,9 +250,17 @@ def test_uuids_intervals_and_times(server):
 def test_nanoseconds(server):
     path = register_table(server, {"x": pa.array([-1, 1999], pa.timestamp("ns"))})
     assert "BIGINT" in server.call("GET", "/v1/datasets/t")["schema"][0]["note"]
+    for sql in ("SELECT x FROM t", "SELECT count(*) FROM t WHERE x <= '1970-01-01 0:0:0.000001'"):
+        assert "has nanoseconds" in refusal(server, path, sql)
+    server.register("t", path, options={"allow_rounding": True})
     assert plain_table(query_table(server, "SELECT x FROM t")) == {"x": [-1, 1]}
     server.register("t", path, schema=[{"name": "x", "type": "BIGINT"}])
     assert column(server, "SELECT x FROM t") == [-1, 1999]
+    for options in ({}, {"use_deprecated_int96_timestamps": True}):
+        register_table(server, {"x": pa.array([-1000, 2000], pa.timestamp("ns"))}, **options)
+        assert plain_table(query_table(server, "SELECT x FROM t")) == {"x": [-1, 2]}
+        path = register_table(server, {"x": pa.array([2001], pa.timestamp("ns"))}, **options)
+        assert "has nanoseconds" in refusal(server, path)
 
 
 @pytest.mark.parametrize("name, wrapped", [("array", True), ("l_tuple", True), ("bag", False)])

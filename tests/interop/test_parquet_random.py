@@ -97,7 +97,7 @@ def tables(draw, kinds):
 
 def check_file(server, path, expected):
     """Reads it whole and through filters that leave gaps. Gives our copy of it."""
-    server.register("t", path)
+    server.register("t", path, options={"allow_rounding": True})
     copy = query_bytes(server, "SELECT * FROM t")
     assert plain_table(pq.read_table(io.BytesIO(copy))) == expected
     for step in (3, 83):

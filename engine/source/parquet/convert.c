@@ -11,6 +11,7 @@
 
 #define JULIAN_DAY_OF_1970 2440588
 #define UUID_TEXT_BYTES 36
+#define CUT_NANOS_HINT "PUT the dataset again with the option \"allow_rounding\" to cut them off"
 
 static bool is_timestamp(const struct type *type)
 {
@@ -348,6 +349,22 @@ static enum status refuse_integer(const struct conversion *plan, const void *val
     return STATUS_BAD_VALUE;
 }
 
+/* INT96 starts with its nanoseconds too. */
+static enum status check_whole_micros(const struct conversion *plan, const char *data, size_t count,
+                                      struct error *err)
+{
+    bool has_nanos = false;
+    for (size_t i = 0; i < count; i++)
+        has_nanos |= (int64_t)load_u64(data + i * plan->from->width) % 1000 != 0;
+    if (!has_nanos)
+        return STATUS_OK;
+    return error_set(err, STATUS_BAD_VALUE,
+                     plan->from_nanos ? CUT_NANOS_HINT
+                         ", or with a schema that declares the column as BIGINT."
+                                      : CUT_NANOS_HINT ".",
+                     "a time has nanoseconds, and SQL's times have only microseconds");
+}
+
 /* Whether the stored values already are an array of the type's layout. */
 static bool is_in_place(const struct conversion *plan)
 {
@@ -395,6 +412,9 @@ enum status conversion_apply(const struct conversion *conversion, struct stored_
         return check_text(values, count, out, err);
     if (!fits)
         return refuse_integer(conversion, values.data, count, arena, err);
+    if (!conversion->may_cut_nanos &&
+        (conversion->from_nanos || conversion->from->physical == PHYSICAL_INT96))
+        TRY(check_whole_micros(conversion, values.data, count, err));
     return calendar_rebase(conversion->from, conversion->to, count, arena, &out->values, err);
 }
 

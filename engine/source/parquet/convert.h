@@ -25,6 +25,7 @@ struct conversion {
     /* CONVERT_INTEGER: stored numbers must lie from low to high, and are then scaled. */
     int128_t low, high, multiplier;
     bool from_nanos;
+    bool may_cut_nanos; /* The reader sets it. Otherwise a time that has some doesn't fit. */
 };
 
 /* Returns false if the type can't hold such values. Borrows both types. */

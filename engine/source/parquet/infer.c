@@ -1,6 +1,7 @@
 /* engine/source/parquet/infer.c: reads footers in parallel and merges their schemas by name. */
 #include "engine/source/parquet/infer.h"
 
+#include "base/fields.h"
 #include "base/map.h"
 #include "base/text.h"
 #include "engine/source/parquet/column.h"
@@ -279,17 +280,17 @@ static enum status merge_parts(const struct survey *survey, size_t part_count,
     struct name_list cut = survey->parts[0].nanosecond_columns;
     for (int i = 0; i < cut.count; i++)
         inference->notes[fields_find(row->fields, row->field_count, cut.items[i])] =
-            "Stored in nanoseconds and read in whole microseconds. Declare it as BIGINT to get "
-            "the nanoseconds.";
+            "Stored in nanoseconds and read in microseconds. A value that has more digits is an "
+            "error unless \"allow_rounding\" is set. Declare it as BIGINT to get them all.";
     return STATUS_OK;
 }
 
 enum status parquet_infer(struct inference *inference, struct error *err)
 {
-    if (json_object_size(inference->options))
-        return error_set(err, STATUS_INVALID_OPTION, "Parquet files describe themselves.",
-                         "option \"%s\" does not apply to Parquet",
-                         json_object_iter_key(json_object_iter(inference->options)));
+    if (fields_check(inference->options,
+                     (const struct field_rule[]){{"allow_rounding", SHAPE_BOOLEAN}, {0}},
+                     "option of Parquet", err) != STATUS_OK)
+        return err->code = STATUS_INVALID_OPTION;
     int lane_count = work_lane_count(inference->work);
     size_t part_count = DIVIDE_UP((size_t)inference->files.count, TASK_FILES);
     struct survey survey = {inference, NEW_ARRAY(inference->arena, struct lane, lane_count),

@@ -2,6 +2,7 @@
  * is read. Cursors stay where they are between units of one row group. */
 #include "engine/source/parquet/reader.h"
 
+#include "base/fields.h"
 #include "base/map.h"
 #include "engine/source/parquet/column.h"
 #include "engine/source/parquet/infer.h"
@@ -38,6 +39,7 @@ struct reader {
     struct arena *file_arena; /* The bindings to the current file. */
     const struct reading *reading;
     const struct parquet_layout *layout;
+    bool may_cut_nanos;
     uint64_t footer_id;
     uint64_t file_turn, group_turn; /* These count the changes of file and of row group. */
     struct group_input input;
@@ -228,6 +230,9 @@ static enum status parquet_start(const struct reader_setup *setup, void **out, s
     reader->arena = setup->arena;
     reader->file_arena = arena_create(&setup->work->memory);
     reader->reading = setup->reading;
+    /* A table's log declares its times to have microseconds. */
+    reader->may_cut_nanos =
+        setup->reading->mappings || field_boolean(setup->reading->options, "allow_rounding", false);
     reader->input.work = setup->work;
     reader->input.counts = setup->counts;
     reader->cursors = NEW_ARRAY(setup->arena, struct column_cursor *, setup->reading->schema.count);
@@ -280,6 +285,7 @@ static enum status open_cursor(struct reader *reader, int column, struct column_
         if (i == cursor->leaves.count)
             LIST_PUSH(reader->arena, &cursor->leaves, leaf_create(&reader->input, reader->arena));
         cursor->leaves.items[i]->conversion = cursor->bound.leaves.items[i].conversion;
+        cursor->leaves.items[i]->conversion.may_cut_nanos = reader->may_cut_nanos;
         leaf_open(cursor->leaves.items[i], cursor->bound.leaves.items[i].node);
     }
     return STATUS_OK;

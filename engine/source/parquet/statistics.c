@@ -44,6 +44,9 @@ static void make_zone(const struct parquet_node *leaf, const struct conversion *
                        conversion_read_bound(conversion, stored->min, &zone->min) &&
                        conversion_read_bound(conversion, stored->max, &zone->max) &&
                        value_compare(&zone->min, &zone->max) <= 0;
+    /* The maximum was rounded down. */
+    if (zone->has_bounds && conversion->from_nanos)
+        zone->max.i64++;
 }
 
 struct zone statistics_chunk_zone(const struct row_group *group, const struct parquet_node *node,
