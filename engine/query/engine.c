@@ -1,7 +1,7 @@
 /* engine/query/engine.c: what all statements share: the memory budget, the pool and the cache. */
-#include "engine/index/location.h"
 #include "engine/query/engine_internal.h"
 #include "engine/source/cache.h"
+#include "engine/storage/claims.h"
 #include "engine/storage/spill.h"
 
 /* The share of the memory budget that footers and samples may take. */
@@ -62,7 +62,10 @@ enum status engine_create(const struct engine_options *options, struct engine **
     spill_configure(engine->spill_folder, options->spill_space_bytes);
     *engine_out = engine;
     const char *root = options->index_root;
-    TRY(index_sweeper_start(options->home, root, &engine->sweeper, err));
+    bool writes_outside = root;
+    for (int i = 0; i < options->write_roots.count; i++)
+        writes_outside |= path_is_url(options->write_roots.items[i]);
+    TRY(sweeper_start(options->home, writes_outside, &engine->sweeper, err));
     const char *shared = root ? root : options->home;
     return options->spark.authority
                ? spark_create(&options->spark, options->home, shared, &engine->spark, err)
@@ -74,7 +77,7 @@ void engine_destroy(struct engine *engine)
     if (!engine)
         return;
     spark_destroy(engine->spark);
-    index_sweeper_stop(engine->sweeper);
+    sweeper_stop(engine->sweeper);
     pool_destroy(engine->pool);
     remote_stop();
     memory_configure(SIZE_MAX, NULL, NULL);
@@ -105,5 +108,5 @@ size_t engine_cache_bytes(const struct engine *engine)
 
 void engine_notice_removal(void *engine)
 {
-    index_sweeper_wake(((struct engine *)engine)->sweeper);
+    sweeper_wake(((struct engine *)engine)->sweeper);
 }

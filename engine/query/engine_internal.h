@@ -16,7 +16,7 @@ struct engine {
     struct pool *pool;
     struct cache *cache;
     struct spark *spark; /* Or NULL. */
-    struct index_sweeper *sweeper;
+    struct sweeper *sweeper;
     char spill_folder[];
 };
 

@@ -142,7 +142,9 @@ static enum status export_object(struct exporting *exporting, bool overwrites, s
 {
     struct work *work = exporting->job->work;
     struct storage_roots roots = {exporting->job->engine->options->write_roots};
-    struct copy copy = {.to = exporting->path, .replaces = overwrites};
+    struct copy copy = {.to = exporting->path,
+                        .replaces = overwrites,
+                        .home = exporting->job->engine->options->home};
     /* A key that may only write can't look, but the store checks again. */
     if (!overwrites && storage_stat(work, &roots, copy.to, arena, &copy.from, err) == STATUS_OK)
         return output_exists(copy.to, err);

@@ -8,6 +8,7 @@ struct copy {
     struct file_stat from; /* A file that never changes: a path and a size are enough. */
     const char *to;        /* In a folder that exists, or an s3:// URL. */
     bool replaces;         /* In a bucket. Otherwise a file that is there is STATUS_CONFLICT. */
+    const char *home;      /* If set, an upload in parts is claimed there. */
 };
 struct copy_list LIST_OF(struct copy);
 

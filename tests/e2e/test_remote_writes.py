@@ -118,6 +118,30 @@ def test_a_write_that_meets_another_on_its_key_is_made_again(writer, sql):
     assert bucket.objects == {"lake/out/f.csv": LARGE_CSV if sql == LARGE else csv(1)}
 
 
+def test_an_upload_that_a_crash_left_is_aborted(writer):
+    server, bucket = writer
+    arrived, released = threading.Event(), threading.Event()
+
+    def stall(request):
+        if request.command == "POST" and "uploadId" in request.query:
+            arrived.set()
+            released.wait()
+            return refusal(500, "InternalError")
+
+    server.query(LARGE, output={"path": "s3://lake/out/whole.csv"})
+    assert not list((server.home / "claims").iterdir())
+    bucket.uploads["other"] = ("lake/out/a b.csv", {})
+    bucket.meddle = stall
+    output = {"path": "s3://lake/out/a b.csv"}
+    server.call("POST", "/v1/queries?wait=0", {"sql": LARGE, "output": output})
+    assert arrived.wait(60) and len(bucket.uploads) == 2
+    server.stop(signal.SIGKILL)
+    released.set()
+    server.start()
+    eventually(lambda: not list((server.home / "claims").iterdir()), 20)
+    assert list(bucket.uploads) == ["other"] and list(bucket.objects) == ["lake/out/whole.csv"]
+
+
 class Root:
     """An index root of either kind, with a file that is someone else's."""
 

@@ -29,6 +29,11 @@ enum status remote_ask(struct work *work, const struct request *request, struct 
 /* write.c. The first passes over copies to local paths. */
 enum status remote_copy(struct work *work, struct copy_list copies, struct error *err);
 enum status remote_remove(struct work *work, const char *folder, struct error *err);
+/* What the query of an upload in parts starts with. */
+#define UPLOAD_QUERY "uploadId="
+/* Deletes an object or, given its query, an upload. One that is gone is no failure. */
+enum status remote_delete(struct work *work, const char *path, const char *query,
+                          struct error *err);
 
 /* fetch.c. What an open file has fetched because it was read. Start from zeros. */
 #define RECENT_FETCHES 4

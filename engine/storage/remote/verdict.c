@@ -160,10 +160,12 @@ static enum verdict judge_range(struct transfer *transfer)
     const char *range =
         arena_printf(transfer->attempt->arena, "bytes %lld-%lld/", (long long)request->offset,
                      (long long)request->offset + (long long)bytes - 1);
-    bool is_right = response->code == 200 ? bytes == request->bytes
-                                          : bytes > 0 && bytes <= request->bytes &&
-                                                strncasecmp(header(transfer, "Content-Range"),
-                                                            range, strlen(range)) == 0;
+    bool is_right =
+        response->code == 200
+            ? bytes == request->bytes
+            : (bytes == request->bytes ||
+               (bytes > 0 && bytes < request->bytes && request_is_partial(request))) &&
+                  strncasecmp(header(transfer, "Content-Range"), range, strlen(range)) == 0;
     if (!is_right)
         return fail(transfer, VERDICT_PASSING, STATUS_REMOTE_ERROR, NULL,
                     "the server sent other bytes than were asked for");

@@ -3,6 +3,7 @@
 #include <uuid/uuid.h>
 
 #include "base/clock.h"
+#include "engine/storage/claims.h"
 #include "engine/storage/remote/objects.h"
 #include "engine/storage/remote/s3_settings.h"
 #include "engine/storage/remote/transfer.h"
@@ -24,7 +25,8 @@ struct upload {
     const struct copy *copy;
     int64_t part_bytes;
     size_t first_part, part_count; /* No parts if one request does it. */
-    char *query; /* "uploadId=...", from when it is begun until it is completed. */
+    char *query;        /* "uploadId=...", from when it is begun until it is completed. */
+    struct claim claim; /* For as long, if the copy has a home. */
     bool is_done;
 };
 
@@ -120,9 +122,18 @@ static enum status begin_upload(const struct uploading *uploading, struct upload
                                .body = "",
                                .answer = "InitiateMultipartUploadResult"};
     TRY(remote_ask(work, &request, arena, &answer, err));
-    const char *query = encoded(arena, "uploadId=", xml_text(answer, "UploadId"), "");
+    const char *query = encoded(arena, UPLOAD_QUERY, xml_text(answer, "UploadId"), "");
     upload->query = strcpy(memory_alloc_small(&work->memory, strlen(query) + 1), query);
-    return STATUS_OK;
+    upload->claim = claim_start(copy->home);
+    return copy->home ? claim_upload(&upload->claim, copy->to, query, arena, err) : STATUS_OK;
+}
+
+static void end_upload(struct upload *upload, bool is_gone)
+{
+    if (upload->query && upload->claim.home)
+        claim_end_upload(&upload->claim, is_gone);
+    memory_free(upload->query);
+    upload->query = NULL;
 }
 
 static enum status begin_task(void *state, size_t task, int lane, struct error *err)
@@ -192,22 +203,27 @@ static enum status complete_task(void *state, size_t task, int lane, struct erro
     buffer_free(&list);
     status = settle_write(uploading, upload->copy, status);
     if (status == STATUS_OK) {
-        memory_free(upload->query);
-        upload->query = NULL;
+        end_upload(upload, true);
         upload->is_done = true;
     }
     return status;
+}
+
+enum status remote_delete(struct work *work, const char *path, const char *query, struct error *err)
+{
+    enum status status =
+        remote_ask(work, &(struct request){"DELETE", path, .query = query}, NULL, NULL, err);
+    return status == STATUS_PATH_NOT_FOUND ? STATUS_OK : status;
 }
 
 static enum status abort_task(void *state, size_t task, int lane, struct error *err)
 {
     (void)lane;
     struct uploading *uploading = state;
-    const struct upload *upload = &uploading->uploads.items[task];
-    if (upload->query)
-        remote_ask(uploading->work,
-                   &(struct request){"DELETE", upload->copy->to, .query = upload->query}, NULL,
-                   NULL, err);
+    struct upload *upload = &uploading->uploads.items[task];
+    if (upload->query &&
+        remote_delete(uploading->work, upload->copy->to, upload->query, err) == STATUS_OK)
+        end_upload(upload, true);
     return STATUS_OK;
 }
 
@@ -231,10 +247,8 @@ static void abort_uploads(struct uploading uploading)
     uploading.work = &(struct work){.deadline_ns = clock_steady_ns() + patience_ns};
     remote_run(uploading.work, (size_t)uploading.uploads.count, MAX_THREADS, abort_task, &uploading,
                &ignored);
-    for (int i = 0; i < uploading.uploads.count; i++) {
-        memory_free(uploading.uploads.items[i].query);
-        uploading.uploads.items[i].query = NULL;
-    }
+    for (int i = 0; i < uploading.uploads.count; i++)
+        end_upload(&uploading.uploads.items[i], false);
 }
 
 static enum status run_uploads(struct uploading *uploading, size_t part_count, struct error *err)
@@ -286,9 +300,8 @@ static enum status remove_task(void *state, size_t task, int lane, struct error 
 {
     (void)lane;
     const struct removing *removing = state;
-    enum status status =
-        remote_ask(removing->work, &removing->requests.items[task], NULL, NULL, err);
-    return status == STATUS_PATH_NOT_FOUND ? STATUS_OK : status;
+    const struct request *request = &removing->requests.items[task];
+    return remote_delete(removing->work, request->path, request->query, err);
 }
 
 /* Adds the uploads of one page, which it gives. Listing them takes a right of its own, without
@@ -309,7 +322,7 @@ static struct xml_elements add_uploads(struct removing *removing, const char *fo
         if (strcmp(element->name, "UploadId") == 0 && path_is_within(folder, key))
             LIST_PUSH(arena, &removing->requests,
                       (struct request){"DELETE", key,
-                                       .query = encoded(arena, "uploadId=", element->text, "")});
+                                       .query = encoded(arena, UPLOAD_QUERY, element->text, "")});
     }
     return answer;
 }
