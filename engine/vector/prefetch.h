@@ -3,6 +3,17 @@
 
 #include "engine/vector/string.h"
 
+/* Also takes the line from other cores. The builtin does so only where all processors can, but
+ * those x86 ones that cannot skip this instruction. */
+static ALWAYS_INLINE void prefetch_to_own(const void *address)
+{
+#if defined(__x86_64__)
+    __asm__ volatile("prefetchw (%0)" : : "r"(address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 /* The first bytes of a long string. */
 static ALWAYS_INLINE void string_prefetch(const struct string *string)
 {

@@ -96,3 +96,35 @@ def test_a_window_over_all_rows_keeps_their_order(server, settings):
         [row, *results] for row in range(20000)
     ]
     assert server.rows(sql.format(0), settings=settings) == []
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        "id * 7919 % 30011",
+        "id * 7919 % 30011 + IF(id % 9001 = 9000, id, 0)",
+        "id * 7919 % (3000 + id DIV 9) - id DIV 20",
+        "IF(id DIV 5000 % 3 = 1, id DIV 40, id * 7919 % 20011)",
+    ],
+)
+def test_threads_that_find_the_same_groups_merge_them(server, key):
+    """The keys fill a range, or leave it now and then, widen it, or come in runs at times."""
+    rows = f"SELECT id, {key} AS k FROM range({4 * ROWS})"
+    expected = {}
+    for row, k in server.rows(rows):
+        count, first, _ = expected.get(k, (0, row, row))
+        expected[k] = (count + 1, first, row)
+    found = server.rows(f"SELECT k, count(*), first(id), last(id) FROM ({rows}) GROUP BY k")
+    assert sorted(found) == sorted([k, *group] for k, group in expected.items())
+
+
+@pytest.mark.parametrize("group_count", [1, 3, 500])
+def test_extremes_of_wide_decimals_whose_values_are_small(server, group_count):
+    sql = f"""SELECT k, CAST(min(w) AS BIGINT), CAST(max(w) AS BIGINT), max(w) FILTER (WHERE k < 0)
+        FROM (SELECT id % {group_count} k, CAST(nullif(id * 7919 % 10007, 0) - 5000 AS DECIMAL(18))
+                * CAST(3 AS DECIMAL(9)) AS w FROM range(9000)) GROUP BY k ORDER BY k"""
+    groups = [
+        [(row * 7919 % 10007 - 5000) * 3 for row in range(k, 9000, group_count) if row]
+        for k in range(group_count)
+    ]
+    assert server.rows(sql) == [[k, min(each), max(each), None] for k, each in enumerate(groups)]

@@ -144,7 +144,9 @@ static enum status feed_from_own_run(struct hash_aggregate *aggregate, struct ar
     struct plan distinct = {PLAN_AGGREGATE};
     distinct.aggregate.keys =
         assign_new_columns(&planning, exprs_joined(arena, keys, aggregate->draining->exprs));
-    return exec_produce(exec, plan_over(arena, exec->node->inputs.items[0], distinct),
+    const struct plan *rows = plan_over(arena, exec->node->inputs.items[0], distinct);
+    /* The projection tells that one that all of its columns are read. */
+    return exec_produce(exec, plan_project(arena, rows, assignments_identity(arena, rows->output)),
                         &feeder.consumer, err);
 }
 
@@ -221,10 +223,11 @@ enum status run_aggregate(struct exec *exec, const struct plan *plan, struct are
     for (int i = 0; i < calls.distinct.count; i++) {
         aggregate.draining = &calls.distinct.items[i];
         TRY(aggregate.collected_count
-                ? grouping_drain(aggregate.distinct_rows[i], feed_distinct, &aggregate, err)
+                ? grouping_drain(aggregate.distinct_rows[i], NULL, feed_distinct, &aggregate, err)
                 : feed_from_own_run(&aggregate, arena, keys, err));
     }
     if (!keys.count)
         TRY(exec_tasks(exec, 1, add_only_group, &aggregate, err));
-    return grouping_drain(aggregate.groups, emit, &aggregate, err);
+    return grouping_drain(aggregate.groups, keys.count ? exec_needed_columns(exec, arena) : NULL,
+                          emit, &aggregate, err);
 }

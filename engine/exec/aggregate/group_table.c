@@ -117,8 +117,8 @@ static ALWAYS_INLINE size_t probe_rows(struct group_table *table, struct probe p
             const size_t ahead = PREFETCH_ROWS * probe.stride;
             __builtin_prefetch(&slots[key_row_hash(key + 2 * ahead) & mask]);
             const char *row = likely_row(slots, mask, rows, bytes, key + ahead);
-            __builtin_prefetch(row);
-            __builtin_prefetch(row + bytes - 1);
+            prefetch_to_own(row);
+            prefetch_to_own(row + bytes - 1);
             if (fetches_strings) {
                 const char *soon = key + PREFETCH_ROWS / 2 * probe.stride;
                 key_row_prefetch(shape, likely_row(slots, mask, rows, bytes, soon));

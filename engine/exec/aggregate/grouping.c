@@ -43,6 +43,7 @@ struct lane_groups {
     size_t lookup_count; /* Since the table was last empty. */
     size_t review_groups;
     int64_t bypass_rows;
+    bool was_bypassed; /* So the table may have a key twice. */
     int run_search_pause;
 };
 
@@ -147,6 +148,7 @@ static enum status flush_table(struct work *work, struct lane_groups *local, str
     group_table_clear(table);
     shortcut_forget(local->shortcut);
     local->lookup_count = 0;
+    local->was_bypassed = false;
     return STATUS_OK;
 }
 
@@ -154,8 +156,7 @@ static enum status flush_table(struct work *work, struct lane_groups *local, str
 static enum status review_table(struct work *work, struct lane_groups *local, struct error *err)
 {
     size_t count = local->table.count, bytes = count * local->table.row_bytes;
-    bool was_bypassed = local->table.indexed_count < count;
-    if (was_bypassed)
+    if (local->was_bypassed)
         return bytes >= BYPASS_BLOCK_BYTES || local->bypass_rows <= 0
                    ? flush_table(work, local, err)
                    : STATUS_OK;
@@ -183,6 +184,7 @@ static enum status find_in_table(struct lane_groups *local, struct arena *scratc
         return group_table_find(&local->table, scratch, local->arena, keys, rows, count, groups,
                                 err);
     local->bypass_rows -= (int64_t)count;
+    local->was_bypassed = true;
     return group_table_append(&local->table, scratch, local->arena, keys, rows, count, groups, err);
 }
 
@@ -198,7 +200,10 @@ static enum status find_groups(struct lane_groups *local, struct arena *scratch,
     if (!lookup.miss_count)
         return STATUS_OK;
     uint32_t *found = RAW_ARRAY(scratch, uint32_t, lookup.miss_count);
-    TRY(find_in_table(local, scratch, keys, lookup.misses, lookup.miss_count, found, err));
+    __auto_type find =
+        lookup.known_count == local->table.count ? group_table_append : group_table_find;
+    TRY(find(&local->table, scratch, local->arena, keys, lookup.misses, lookup.miss_count, found,
+             err));
     shortcut_learn(local->shortcut, &lookup, found, groups);
     return STATUS_OK;
 }
@@ -280,6 +285,7 @@ enum status grouping_assign(struct grouping *grouping, struct lane *lane, const 
 
 struct drain {
     struct grouping *grouping;
+    const bool *is_wanted;
     grouping_emit_fn *emit;
     void *state;
     struct lane_groups **used;
@@ -297,9 +303,9 @@ static enum status emit_groups(const struct drain *drain, struct lane *lane,
     for (; first < end; first += step) {
         struct arena_mark mark = arena_mark(lane->scratch);
         struct batch keys = {MIN(end - first, step), table->shape->count};
-        keys.columns =
-            key_rows_decode(lane->scratch, table->shape, table->rows + first * table->row_bytes,
-                            table->row_bytes, keys.row_count);
+        keys.columns = key_rows_decode(lane->scratch, table->shape, drain->is_wanted,
+                                       table->rows + first * table->row_bytes, table->row_bytes,
+                                       keys.row_count);
         TRY(drain->emit(drain->state, lane, keys, group_table_states(table, first), err));
         arena_rewind(lane->scratch, mark);
         TRY(work_check(drain->grouping->exec->work, err));
@@ -531,11 +537,11 @@ static enum status drain_groups(struct drain *drain, size_t table_rows, size_t b
                       emit_task, drain, err);
 }
 
-enum status grouping_drain(struct grouping *grouping, grouping_emit_fn *emit, void *state,
-                           struct error *err)
+enum status grouping_drain(struct grouping *grouping, const bool *is_wanted, grouping_emit_fn *emit,
+                           void *state, struct error *err)
 {
     int lane_count = grouping->exec->lane_count;
-    struct drain drain = {grouping, emit, state,
+    struct drain drain = {grouping, is_wanted, emit, state,
                           RAW_ARRAY(grouping->arena, struct lane_groups *, lane_count)};
     size_t table_rows = 0, block_rows = 0;
     for (int i = 0; i < lane_count; i++) {

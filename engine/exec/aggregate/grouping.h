@@ -21,6 +21,7 @@ enum status grouping_assign(struct grouping *grouping, struct lane *lane, const 
 
 typedef enum status grouping_emit_fn(void *state, struct lane *lane, struct batch keys,
                                      struct states states, struct error *err);
-/* Once all rows are assigned: passes each group on once, in batches and on several lanes. */
-enum status grouping_drain(struct grouping *grouping, grouping_emit_fn *emit, void *state,
-                           struct error *err);
+/* Once all rows are assigned: passes each group on once, in batches and on several lanes.
+ * is_wanted is as for key_rows_decode. */
+enum status grouping_drain(struct grouping *grouping, const bool *is_wanted, grouping_emit_fn *emit,
+                           void *state, struct error *err);

@@ -11,6 +11,7 @@
 #define SHORT_STRING_BYTES (4 + 8 * SHORT_STRING_WORDS)
 /* Rows are written this many bytes at a time, so that they stay in the nearest cache. */
 #define STEP_BYTES (16 * KIB)
+#define MIN_STEP_ROWS 32
 /* Encoding a nested value takes about this many times its weight. */
 #define ENCODING_FACTOR 2
 
@@ -171,7 +172,7 @@ void key_rows_encode(struct arena *scratch, const struct key_shape *shape,
         places[key] = find_places(scratch, &keys[key], rows, count);
     uint64_t hashes[STEP_BYTES / 8];
     for (size_t first = 0, step; first < count; first += step, out += step * stride) {
-        step = MIN(count - first, MAX(STEP_BYTES / stride, 32));
+        step = MIN(count - first, MAX(STEP_BYTES / stride, MIN_STEP_ROWS));
         memset(out, 0, step * stride);
         memset(hashes, 0, step * sizeof *hashes);
         for (int key = 0; key < shape->count; key++) {
@@ -189,8 +190,8 @@ void key_rows_encode(struct arena *scratch, const struct key_shape *shape,
     }
 }
 
-struct vector *key_rows_decode(struct arena *arena, const struct key_shape *shape, const char *rows,
-                               size_t stride, size_t count)
+struct vector *key_rows_decode(struct arena *arena, const struct key_shape *shape,
+                               const bool *is_wanted, const char *rows, size_t stride, size_t count)
 {
     struct vector *keys = RAW_ARRAY(arena, struct vector, shape->count);
     uint8_t null_bits = 0;
@@ -200,10 +201,14 @@ struct vector *key_rows_decode(struct arena *arena, const struct key_shape *shap
             for (size_t i = 0; i < count; i++)
                 null_bits |= rows[i * stride + HASH_BYTES + key / 8];
         }
+        const struct type *type = shape->fields[key].type;
+        if (is_wanted && !is_wanted[key]) {
+            keys[key] = vector_null(arena, type);
+            continue;
+        }
         uint8_t *nulls = null_bits >> key % 8 & 1 ? arena_alloc(arena, count) : NULL;
         for (size_t i = 0; nulls && i < count; i++)
             nulls[i] = key_is_null(rows + i * stride, key);
-        const struct type *type = shape->fields[key].type;
         keys[key] = cells_vector(arena, type_is_nested(type) ? type_of(TYPE_BINARY) : type,
                                  rows + shape->fields[key].offset, stride, nulls, count);
         if (type_is_nested(type))

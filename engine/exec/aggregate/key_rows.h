@@ -33,9 +33,11 @@ enum status key_rows_choose_step(const struct key_shape *shape, const struct vec
 void key_rows_encode(struct arena *scratch, const struct key_shape *shape,
                      const struct vector *keys, const uint32_t *rows, size_t count, char *out,
                      size_t stride);
-/* A flat or narrow vector for each key, which borrows what the rows do. */
-struct vector *key_rows_decode(struct arena *arena, const struct key_shape *shape, const char *rows,
-                               size_t stride, size_t count);
+/* A flat or narrow vector for each key, which borrows what the rows do. If there is an is_wanted,
+ * the keys that it leaves out are NULL. */
+struct vector *key_rows_decode(struct arena *arena, const struct key_shape *shape,
+                               const bool *is_wanted, const char *rows, size_t stride,
+                               size_t count);
 
 static ALWAYS_INLINE uint32_t key_row_hash(const char *row)
 {

@@ -15,6 +15,8 @@
 #define CREDIT_PER_ROW 32
 #define CREDIT_PER_PLAN (16 * 1024)
 #define MAX_NUMBERED_ENTRIES (256 * KIB)
+/* A batch seldom has the very ends of a wide range, so this share of it is added at each. */
+#define FIRST_ROOM_SHARE 128
 #define UNKNOWN_GROUP UINT32_MAX
 
 enum digit_kind {
@@ -192,6 +194,10 @@ static bool plan_range(struct arena *scratch, struct vector key, size_t count, s
         int128_t room = (MAX(high, old_high) - MIN(low, old_low)) / 2;
         low = low < old_low ? MAX(low - room, INT64_MIN) : old_low;
         high = high > old_high ? high + room : old_high;
+    } else {
+        int128_t room = (high - low) / FIRST_ROOM_SHARE;
+        low = MAX(low - room, INT64_MIN);
+        high += room;
     }
     if (high - low >= MAX_PLACES)
         return false;
@@ -385,6 +391,14 @@ static bool read_groups(const uint32_t *known, const uint32_t *places, size_t co
     return seen == UNKNOWN_GROUP;
 }
 
+static bool has_only_ranges(const struct shortcut *shortcut)
+{
+    for (int i = 0; i < shortcut->key_count; i++)
+        if (shortcut->digits[i].kind != DIGIT_RANGE)
+            return false;
+    return true;
+}
+
 bool shortcut_find(struct shortcut *shortcut, struct arena *scratch, const struct vector *keys,
                    size_t count, uint32_t *groups, struct shortcut_lookup *lookup)
 {
@@ -403,22 +417,21 @@ bool shortcut_find(struct shortcut *shortcut, struct arena *scratch, const struc
     shortcut->row_count += count;
     if (!read_groups(shortcut->groups, places, count, groups))
         return true;
-    uint32_t *misses = RAW_ARRAY(scratch, uint32_t, count);
-    size_t miss_count = 0;
-    for (size_t i = 0; i < count; i++) {
-        misses[miss_count] = i;
-        miss_count += groups[i] == UNKNOWN_GROUP;
-    }
+    uint8_t *is_unknown = arena_alloc(scratch, count);
+    for (size_t i = 0; i < count; i++)
+        is_unknown[i] = groups[i] == UNKNOWN_GROUP;
+    uint32_t *unknown = RAW_ARRAY(scratch, uint32_t, count + 16);
+    size_t unknown_count = rows_from_mask(is_unknown, count, unknown), miss_count = 0;
     /* Sorted rows bring each new key many times at once, and only the first needs looking up. */
-    size_t unknown_count = miss_count;
-    miss_count = 0;
+    uint32_t *misses = RAW_ARRAY(scratch, uint32_t, unknown_count);
     for (size_t i = 0; i < unknown_count; i++) {
-        uint32_t row = misses[miss_count] = misses[i], *known = &shortcut->groups[places[row]];
+        uint32_t row = misses[miss_count] = unknown[i], *known = &shortcut->groups[places[row]];
         miss_count += *known == UNKNOWN_GROUP;
         *known = 0;
     }
-    *lookup = (struct shortcut_lookup){places, misses, miss_count,
-                                       miss_count < unknown_count ? count : 0};
+    *lookup = (struct shortcut_lookup){
+        places,        unknown,    misses,
+        unknown_count, miss_count, has_only_ranges(shortcut) ? shortcut->miss_count : SIZE_MAX};
     shortcut->miss_count += miss_count;
     shortcut->hashed_rows += miss_count;
     return true;
@@ -428,7 +441,7 @@ void shortcut_learn(struct shortcut *shortcut, const struct shortcut_lookup *loo
                     const uint32_t *miss_groups, uint32_t *groups)
 {
     for (size_t i = 0; i < lookup->miss_count; i++)
-        shortcut->groups[lookup->places[lookup->misses[i]]] = groups[lookup->misses[i]] =
-            miss_groups[i];
-    read_groups(shortcut->groups, lookup->places, lookup->reread_count, groups);
+        shortcut->groups[lookup->places[lookup->misses[i]]] = miss_groups[i];
+    for (size_t i = 0; i < lookup->unknown_count; i++)
+        groups[lookup->unknown[i]] = shortcut->groups[lookup->places[lookup->unknown[i]]];
 }

@@ -16,9 +16,12 @@ struct shortcut *shortcut_create(struct arena *arena, int key_count);
 
 struct shortcut_lookup {
     const uint32_t *places; /* By row. */
-    const uint32_t *misses; /* The first row of each key whose group isn't known. */
-    size_t miss_count;
-    size_t reread_count; /* The rows, if some only repeat a miss, and otherwise 0. */
+    /* The rows whose group isn't known, and the first of those for each key. */
+    const uint32_t *unknown, *misses;
+    size_t unknown_count, miss_count;
+    /* How many different groups it knew, or SIZE_MAX if a key may have several places. When those
+     * are all the table's, each miss is a new group. */
+    size_t known_count;
 };
 
 /* Writes the groups that it knows. Returns false, having written none, if the keys don't suit. */
