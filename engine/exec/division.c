@@ -6,6 +6,7 @@
 #include "engine/expr/evaluate.h"
 #include "engine/storage/spill.h"
 #include "engine/vector/key.h"
+#include "engine/vector/prefetch.h"
 #include "engine/vector/weight.h"
 
 /* Once its rows are stored, an operator needs up to this many times as much again to finish. */
@@ -232,7 +233,7 @@ static ALWAYS_INLINE uint64_t filter_bits(uint64_t hash)
 static void add_to_filter(struct hash_filter *filter, const uint64_t *hashes, uint32_t count)
 {
     for (uint32_t row = 0; row < count; row++)
-        __builtin_prefetch(&filter->words[hashes[row] & filter->word_mask], 1);
+        prefetch_to_own(&filter->words[hashes[row] & filter->word_mask]);
     for (uint32_t row = 0; row < count; row++)
         __atomic_fetch_or(&filter->words[hashes[row] & filter->word_mask], filter_bits(hashes[row]),
                           __ATOMIC_RELAXED);

@@ -109,6 +109,30 @@ static void widen(struct zone *zone, const struct zone *other)
         zone_merge(zone, other);
 }
 
+/* A row with a NULL key matches nothing, so it is stored only if the join keeps such rows. Gives
+ * NULL for all rows. */
+static const uint32_t *rows_to_store(const struct collector *collector, struct arena *scratch,
+                                     const struct vector *vectors, size_t *count)
+{
+    const struct join *join = &collector->exec->node->join;
+    if (join_keeps_unmatched(join, collector->input->is_left))
+        return NULL;
+    const uint8_t *nulls = NULL;
+    for (int i = 0; i < join->keys.count; i++)
+        if (join->keys.items[i].nulls == NULLS_DIFFER)
+            nulls = nulls_union(scratch, nulls,
+                                vector_nulls(scratch, &vectors[collector->key_places[i]], *count),
+                                *count);
+    if (!nulls || !memchr(nulls, 1, *count))
+        return NULL;
+    uint8_t *is_stored = arena_alloc(scratch, *count);
+    for (size_t i = 0, end = *count; i < end; i++)
+        is_stored[i] = nulls[i] ^ 1;
+    uint32_t *rows = RAW_ARRAY(scratch, uint32_t, *count + 16);
+    *count = rows_from_mask(is_stored, *count, rows);
+    return rows;
+}
+
 static enum status push_to_block(struct consumer *consumer, struct lane *lane, struct batch *batch,
                                  struct error *err)
 {
@@ -124,15 +148,17 @@ static enum status push_to_block(struct consumer *consumer, struct lane *lane, s
         struct zone zone = zone_of_vector(lane->scratch, key, batch->row_count);
         widen(&own->zones[i], &zone);
     }
+    size_t count = batch->row_count;
+    const uint32_t *rows = rows_to_store(collector, lane->scratch, vectors, &count);
     /* A lane's first block grows as it fills, and later ones are made whole. */
-    if (own->blocks.items[own->blocks.count - 1].row_count + batch->row_count > BLOCK_ROWS)
+    if (own->blocks.items[own->blocks.count - 1].row_count + count > BLOCK_ROWS)
         LIST_PUSH(own->arena, &own->blocks, create_block(collector, own->arena));
     struct block *block = &own->blocks.items[own->blocks.count - 1];
     for (int i = 0; i < collector->stored.count; i++) {
         TRY(builder_reserve(block->builders[i], own->blocks.count > 1 ? BLOCK_ROWS : 0, err));
-        TRY(builder_append(block->builders[i], &vectors[i], NULL, batch->row_count, err));
+        TRY(builder_append(block->builders[i], &vectors[i], rows, count, err));
     }
-    block->row_count += batch->row_count;
+    block->row_count += count;
     return exec_check_room(collector->exec, err);
 }
 
@@ -276,7 +302,8 @@ enum status side_visit(struct exec *exec, const struct side *side, size_t row_co
 {
     size_t most = MAX(MIN(TASK_PAIRS / row_cost, VISITED_ROWS), 1);
     struct visit run = {side->row_count,
-                        work_task_size(exec->work, side->row_count, BATCH_ROWS, most), visit, state};
+                        work_task_size(exec->work, side->row_count, BATCH_ROWS, most), visit,
+                        state};
     return exec_tasks(exec, DIVIDE_UP(side->row_count, run.task_rows), visit_rows, &run, err);
 }
 

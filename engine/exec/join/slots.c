@@ -3,6 +3,7 @@
 #include "base/cpu.h"
 #include "engine/exec/join/table_internal.h"
 #include "engine/vector/key.h"
+#include "engine/vector/prefetch.h"
 
 /* A larger table is prefetched, that many rows ahead. */
 #define CACHED_SLOTS 32768
@@ -105,7 +106,7 @@ static void claim_slots(const struct join_table *table, const struct walk *walk,
 {
     for (uint32_t i = 0; i < walk->pending_count; i++) {
         uint32_t row = walk->pending[i];
-        __builtin_prefetch(&table->slots[walk->places[row + PREFETCH_ROWS]], 1);
+        prefetch_to_own(&table->slots[walk->places[row + PREFETCH_ROWS]]);
         walk->groups[row] = 0;
         if (!walk->words[row])
             continue;
