@@ -49,8 +49,31 @@ inline int range_limit_compare(const struct range_limit *range, size_t place, si
     return range->descending ? -order : order;
 }
 
+/* For 64-bit integers with no NULL. A step moves either the place or the row, so that nothing
+ * branches. */
+static ALWAYS_INLINE void edge_by_integers(struct edge edge, const struct range_limit *range,
+                                           bool is_end)
+{
+    const int64_t *keys = range->keys.values, *limits = range->limits.values;
+    int64_t flip = range->descending ? -1 : 0;
+    size_t row = edge.begin, place = row;
+    edge.is_end = is_end;
+    while (row < edge.end && place < edge.end) {
+        int64_t key = keys[place] ^ flip, limit = limits[row] ^ flip;
+        size_t is_before = is_end ? key <= limit : key < limit;
+        set_edge(edge, row, place);
+        place += is_before;
+        row += 1 - is_before;
+    }
+    for (; row < edge.end; row++)
+        set_edge(edge, row, place);
+}
+
 static void edge_by_values(struct edge edge, const struct range_limit *range)
 {
+    if (range->keys.type->layout == LAYOUT_I64 && !range->keys.nulls && !range->limits.nulls)
+        return edge.is_end ? edge_by_integers(edge, range, true)
+                           : edge_by_integers(edge, range, false);
     for (size_t row = edge.begin, place = row; row < edge.end; row++) {
         while (place < edge.end && range_limit_compare(range, place, row) < edge.is_end)
             place++;
