@@ -1,8 +1,30 @@
-/* engine/function/quote.h: writing text that may need quotes or escapes, which it seldom does. */
+/* engine/function/quote.h: copying short texts, and writing those that may need quotes or escapes.
+ */
 #pragma once
 
 #include "base/buffer.h"
 #include "engine/vector/string.h"
+
+/* A memcpy that makes no call for the lengths of most strings. */
+static ALWAYS_INLINE void copy_text(char *to, const char *from, size_t length)
+{
+    if (length >= 16 && length <= 32) {
+        memcpy(to, from, 16);
+        memcpy(to + length - 16, from + length - 16, 16);
+    } else if (length >= 8 && length < 16) {
+        memcpy(to, from, 8);
+        memcpy(to + length - 8, from + length - 8, 8);
+    } else if (length >= 4 && length < 8) {
+        memcpy(to, from, 4);
+        memcpy(to + length - 4, from + length - 4, 4);
+    } else if (length >= 1 && length < 4) {
+        to[0] = from[0];
+        to[length / 2] = from[length / 2];
+        to[length - 1] = from[length - 1];
+    } else if (length) {
+        memcpy(to, from, length);
+    }
+}
 
 /* These mark, in the top bit of some byte, that one of eight bytes is below or equal to a value. */
 #define EVERY_BYTE(byte) (0x0101010101010101ULL * (uint8_t)(byte))

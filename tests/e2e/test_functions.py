@@ -166,3 +166,14 @@ def test_cached_text_counts_bytes_only_if_all_of_it_is_ascii(server, kinds, acce
     ]
     for _ in range(2):
         assert server.rows(sql) == expected
+
+
+@pytest.mark.parametrize("old", ["a", "aa", "aba", "b" * 20, "é"])
+@pytest.mark.parametrize("new", ["", "aa", "sixteen bytes ab", "seventeen bytes a"])
+def test_replace_in_long_texts_agrees_with_python(server, old, new):
+    chance = random.Random(2)
+    pieces = [old, old, "a", "b", "c" * 37]
+    texts = ["".join(chance.choices(pieces, k=count)) for count in range(90)] + [old * 300]
+    rows = ", ".join(f"('{text}')" for text in texts)
+    found = server.rows(f"SELECT replace(s, '{old}', '{new}') FROM VALUES {rows} t(s)")
+    assert found == [[text.replace(old, new)] for text in texts]

@@ -1,23 +1,8 @@
 /* engine/function/aggregate/cell.h: keeping cells in states, and making results of them. */
 #pragma once
 
+#include "engine/function/quote.h"
 #include "engine/vector/value.h"
-
-/* A memcpy that makes no call for the lengths of most strings. */
-static ALWAYS_INLINE void copy_text(char *to, const char *from, size_t length)
-{
-    if (length >= 16 && length <= 32) {
-        memcpy(to, from, 16);
-        memcpy(to + length - 16, from + length - 16, 16);
-    } else if (length >= 8 && length < 16) {
-        memcpy(to, from, 8);
-        memcpy(to + length - 8, from + length - 8, 8);
-    } else if (length == 1) {
-        *to = *from;
-    } else if (length) {
-        memcpy(to, from, length);
-    }
-}
 
 static ALWAYS_INLINE void string_own(struct arena *arena, struct string *string)
 {

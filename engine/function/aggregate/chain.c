@@ -11,33 +11,37 @@
 #define READ_CHAINS 64
 #define INSERTION_MAX_PIECES 32
 #define CHECKED_PIECES 256
+/* How far ahead of new pieces the arena's memory is asked for. */
+#define PREFETCHED_BYTES 1024
 
 struct chain_piece {
     struct chain_link previous;
     char rest[]; /* A fork's second link; or the position, if there is one, and then the bytes. */
 };
 
-void chain_add_piece(struct chain *chain, struct arena *arena, const position_t *position,
+void chain_add_piece(struct chain *chain, struct arena *arena, bool is_ordered, position_t position,
                      size_t bytes)
 {
-    size_t head_bytes = sizeof(struct chain_piece) + (position ? sizeof *position : 0);
+    uint64_t task = chain_task(is_ordered ? &position : NULL);
+    size_t head_bytes = sizeof(struct chain_piece) + (is_ordered ? sizeof position : 0);
     size_t padding = -(uintptr_t)chain->last.end % sizeof(uint64_t);
     struct chain_piece *piece;
     if ((size_t)(chain->room_end - chain->last.end) >= padding + head_bytes + bytes) {
         piece = (struct chain_piece *)(chain->last.end + padding);
     } else {
         /* A small group has a row or none in each task, and gets no room to spare. */
-        bool grows = !position || chain->task == chain_task(position);
+        bool grows = !is_ordered || chain->task == task;
         size_t spare_bytes = grows ? MIN(chain->bytes + bytes, MAX_SPARE_BYTES) : 0;
         size_t size = ROUND_UP(head_bytes + bytes + spare_bytes, 16);
         piece = arena_alloc(arena, size);
         chain->room_end = (char *)piece + size;
+        __builtin_prefetch(chain->room_end + PREFETCHED_BYTES, 1);
     }
     piece->previous = chain->last;
-    if (position)
-        memcpy(piece->rest, position, sizeof *position);
+    if (is_ordered)
+        *(position_t *)piece->rest = position;
     chain->last = (struct chain_link){piece, (char *)piece + head_bytes};
-    chain->task = chain_task(position);
+    chain->task = task;
 }
 
 /* The target keeps no room, since that may be the source's. */

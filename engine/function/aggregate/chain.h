@@ -26,7 +26,8 @@ static ALWAYS_INLINE uint64_t chain_task(const position_t *position)
     return position ? (uint64_t)(*position >> 64) + 1 : 1;
 }
 
-void chain_add_piece(struct chain *chain, struct arena *arena, const position_t *position,
+/* The position comes by value: read back whole just after it was written, it would stall. */
+void chain_add_piece(struct chain *chain, struct arena *arena, bool is_ordered, position_t position,
                      size_t bytes);
 
 /* Room for that many more bytes. position is their row's, or NULL in a chain that has no order.
@@ -36,7 +37,7 @@ static ALWAYS_INLINE char *chain_extend(struct chain *chain, struct arena *arena
 {
     if (UNLIKELY((size_t)(chain->room_end - chain->last.end) < bytes ||
                  (position && chain->task != chain_task(position))))
-        chain_add_piece(chain, arena, position, bytes);
+        chain_add_piece(chain, arena, position != NULL, position ? *position : 0, bytes);
     chain->bytes += bytes;
     chain->last.end += bytes;
     __builtin_prefetch(chain->last.end + bytes, 1);

@@ -56,6 +56,18 @@ static ALWAYS_INLINE void offer_run(struct extreme *extreme, const void *values,
     offer_rank(extreme, layout <= LAYOUT_I32 ? best_int : best, !all_skipped);
 }
 
+static ALWAYS_INLINE void offer_any_run(struct extreme *extreme, const struct aggregate_input *in,
+                                        enum layout layout, int64_t flip, struct row_run run)
+{
+    const void *values = in->args[0].values;
+    if (in->to.rows)
+        offer_run(extreme, values, layout, flip, in->skip, in->to.rows, run);
+    else if (in->skip)
+        offer_run(extreme, values, layout, flip, in->skip, NULL, run);
+    else
+        offer_run(extreme, values, layout, flip, NULL, NULL, run);
+}
+
 static ALWAYS_INLINE void offer_rows(const struct aggregate_input *input, enum layout layout,
                                      int64_t flip)
 {
@@ -67,15 +79,8 @@ static ALWAYS_INLINE void offer_rows(const struct aggregate_input *input, enum l
                        signed_rank(values, layout, i) ^ flip, !in.skip || !in.skip[i]);
         return;
     }
-    for (const struct row_run *run = in.to.runs; run < in.to.runs + in.to.run_count; run++) {
-        struct extreme *extreme = state_at(in.to.states, run->group);
-        if (in.to.rows)
-            offer_run(extreme, values, layout, flip, in.skip, in.to.rows, *run);
-        else if (in.skip)
-            offer_run(extreme, values, layout, flip, in.skip, NULL, *run);
-        else
-            offer_run(extreme, values, layout, flip, NULL, NULL, *run);
-    }
+    for (const struct row_run *run = in.to.runs; run < in.to.runs + in.to.run_count; run++)
+        offer_any_run(state_at(in.to.states, run->group), &in, layout, flip, *run);
 }
 
 KERNEL(void, update_extreme, (const struct aggregate_input *input, int64_t flip), (input, flip))
@@ -250,18 +255,19 @@ static ALWAYS_INLINE void keep(struct arena *arena, const struct type *type, str
     kept->has_value = has_value;
     if (!has_value)
         return;
-    if (type->layout == LAYOUT_STRING && cell.string.length > STRING_INLINE_BYTES) {
-        char *room = (char *)kept->cell.string.pointer;
-        if (cell.string.length > kept->room_bytes) {
-            kept->room_bytes = ROUND_UP(MAX(cell.string.length, kept->room_bytes * 3 / 2), 16);
+    struct string *string = &kept->cell.string;
+    char *room = (char *)string->pointer;
+    kept->cell.i128 = cell.i128;
+    if (type->layout == LAYOUT_STRING && string->length > STRING_INLINE_BYTES) {
+        if (string->length > kept->room_bytes) {
+            kept->room_bytes = ROUND_UP(MAX(string->length, kept->room_bytes * 3 / 2), 16);
             room = arena_alloc(arena, kept->room_bytes);
         }
-        cell.string.pointer = memcpy(room, cell.string.pointer, cell.string.length);
+        string->pointer = memcpy(room, string->pointer, string->length);
     } else {
         kept->room_bytes = 0;
-        cell_own(arena, type, &cell);
+        cell_own(arena, type, &kept->cell);
     }
-    kept->cell = cell;
 }
 
 static ALWAYS_INLINE void keep_row(const struct aggregate_input *input, int arg, struct kept *kept,
@@ -343,13 +349,14 @@ static void update_best_strings(const struct aggregate_input *input)
     }
 }
 
-/* By the views alone, and with one branch, since repeats of the best come at random. */
+/* Mostly by the views alone, and with one branch, since repeats of the best come at random. */
 static ALWAYS_INLINE bool cannot_beat(const struct string *string, const struct string *best,
                                       bool wants_greatest)
 {
     uint32_t flip = wants_greatest ? 0 : UINT32_MAX;
     bool is_repeat = ((string->head ^ best->head) | (string->tail ^ best->tail)) == 0;
-    return (string_prefix(string) ^ flip) < (uint64_t)(string_prefix(best) ^ flip) + is_repeat;
+    return (string_prefix(string) ^ flip) < (uint64_t)(string_prefix(best) ^ flip) + is_repeat ||
+           trails_early(string, best, wants_greatest ? 0 : UINT64_MAX);
 }
 
 /* Finds each run's best row in a loop for that layout, and offers only that one. */
@@ -383,9 +390,30 @@ static ALWAYS_INLINE void offer_best_rows(const struct aggregate_input *input, e
     }
 }
 
-static void update_best(const struct aggregate_input *input)
+/* Finds each run's best in lanes of 64 bits. */
+KERNEL(void, offer_narrow_runs, (const struct aggregate_input *input), (input))
 {
-    enum layout layout = input->args[0].type->layout;
+    const struct aggregate_input in = *input;
+    int64_t flip = in.binding->function->variant == LEAST ? -1 : 0;
+    for (const struct row_run *run = in.to.runs; run < in.to.runs + in.to.run_count; run++) {
+        struct extreme best = {0};
+        offer_any_run(&best, &in, LAYOUT_I64, flip, *run);
+        union cell cell = {.i128 = (int64_t)(best.rank ^ ORDER_SIGN_BIT) ^ flip};
+        struct kept *kept = state_at(in.to.states, run->group);
+        if (best.is_set && advantage(in.binding, 0, &cell, kept) > 0)
+            *kept = (struct kept){cell, .has_value = true, .is_set = true};
+    }
+}
+
+static void update_best(const struct aggregate_input *given)
+{
+    struct aggregate_input flat = *given, *input = &flat;
+    struct vector values = given->args[0];
+    if (values.form == VECTOR_NARROW && !given->to.groups)
+        return offer_narrow_runs(given);
+    vector_flatten(given->scratch, &values, given->count);
+    flat.args = &values;
+    enum layout layout = values.type->layout;
     if (input->to.groups && layout == LAYOUT_STRING)
         update_best_strings(input);
     else if (input->to.groups)
@@ -454,8 +482,8 @@ static void merge_by(const struct aggregate_merge *merge)
 static ALWAYS_INLINE bool is_nearer_end(const struct binding *binding, position_t position,
                                         const struct kept_at *kept)
 {
-    return !kept->value.is_set ||
-           (position > kept->position) == (binding->function->variant == GREATEST);
+    return (!kept->value.is_set) |
+           ((position > kept->position) == (binding->function->variant == GREATEST));
 }
 
 /* A state's rows come in order, so only a merge has to compare positions. */
@@ -491,9 +519,23 @@ static ALWAYS_INLINE void merge_end_step(const struct aggregate_merge *merge, vo
     }
 }
 
+/* Either state is as likely to win, so this has no branch. */
+static ALWAYS_INLINE void merge_fixed_end_step(const struct aggregate_merge *merge, void *into,
+                                               const void *from)
+{
+    const struct kept_at *both[] = {into, from};
+    const char *winner = (const char *)
+        both[both[1]->value.is_set & is_nearer_end(merge->binding, both[1]->position, both[0])];
+    for (size_t at = 0; at < sizeof(struct kept_at); at += sizeof(uint64_t))
+        memcpy((char *)into + at, &(uint64_t){load_u64(winner + at)}, sizeof(uint64_t));
+}
+
 static void merge_end(const struct aggregate_merge *merge)
 {
-    for_each_merge(merge, merge_end_step);
+    if (type_has_fixed_width(merge->binding->result))
+        for_each_merge(merge, merge_fixed_end_step);
+    else
+        for_each_merge(merge, merge_end_step);
 }
 
 static enum status slide_end(const struct aggregate_input *input, struct work *work,
@@ -524,8 +566,9 @@ static enum status bind_extreme(struct binding *binding, struct error *err)
                                          merge_extreme,          finish_extreme};
     static const struct aggregate max = {sizeof(struct extreme), AGGREGATE_EXTREME, 1, update_max,
                                          merge_extreme,          finish_extreme};
-    static const struct aggregate best = {sizeof(struct kept), AGGREGATE_EXTREME, 1,
-                                          update_best,         merge_best,        finish_kept};
+    static const struct aggregate best = {
+        sizeof(struct kept), AGGREGATE_EXTREME | AGGREGATE_TAKES_NARROW, 1, update_best, merge_best,
+        finish_kept};
     binding->result = binding->arg_types[0];
     if (type_has_ranks(binding->result) || binding->result->layout == LAYOUT_BOOL)
         binding->aggregate = binding->function->variant == LEAST ? &min : &max;

@@ -36,8 +36,12 @@ struct shape {
 };
 
 /* y is the first argument, as in regr_slope(y, x). */
+enum { Y, X };
+typedef double both __attribute__((vector_size(2 * sizeof(double)), aligned(sizeof(double))));
+
 struct pairs {
-    struct spread y, x;
+    int64_t count;
+    both means, squares;
     double products;
 };
 
@@ -170,17 +174,13 @@ static void merge_shape(const struct aggregate_merge *merge)
 /* spread_add on both at once, which takes one division. */
 static ALWAYS_INLINE void pairs_step(const struct aggregate_input *input, void *state, size_t row)
 {
-    typedef double both __attribute__((vector_size(2 * sizeof(double))));
     struct pairs *pairs = state;
-    int64_t count = pairs->y.count + 1;
-    both numbers = {number_at(input, 0, row), number_at(input, 1, row)};
-    both means = {pairs->y.mean, pairs->x.mean};
-    both deltas = numbers - means, shares = deltas / (double)count;
-    both squares = (both){pairs->y.squares, pairs->x.squares} + deltas * (deltas - shares);
-    means += shares;
-    *pairs = (struct pairs){{count, means[0], squares[0]},
-                            {count, means[1], squares[1]},
-                            pairs->products + deltas[0] * (numbers[1] - means[1])};
+    both numbers = {number_at(input, Y, row), number_at(input, X, row)};
+    both deltas = numbers - pairs->means, shares = deltas / (double)++pairs->count;
+    both means = pairs->means + shares;
+    pairs->squares += deltas * (deltas - shares);
+    pairs->products += deltas[Y] * (numbers - means)[X];
+    pairs->means = means;
 }
 
 static void update_pairs(const struct aggregate_input *input)
@@ -196,9 +196,12 @@ static ALWAYS_INLINE void merge_pairs_step(const struct aggregate_merge *merge, 
         return;
     struct pairs *pairs = into;
     const struct pairs *other = from;
-    double mine = (double)pairs->y.count, theirs = (double)other->y.count;
-    double y_delta = spread_join(&pairs->y, &other->y), x_delta = spread_join(&pairs->x, &other->x);
-    pairs->products += other->products + y_delta * (x_delta / (mine + theirs)) * mine * theirs;
+    double mine = (double)pairs->count, theirs = (double)other->count;
+    both deltas = other->means - pairs->means, shares = deltas / (mine + theirs);
+    pairs->count += other->count;
+    pairs->means += shares * theirs;
+    pairs->squares += other->squares + deltas * shares * mine * theirs;
+    pairs->products += other->products + deltas[Y] * shares[X] * mine * theirs;
 }
 
 static void merge_pairs(const struct aggregate_merge *merge)
@@ -217,7 +220,7 @@ static bool divide(double dividend, double divisor, double *quotient)
 
 static bool pairs_result(enum statistic statistic, const struct pairs *pairs, double *result)
 {
-    double count = (double)pairs->y.count, xx = pairs->x.squares, yy = pairs->y.squares;
+    double count = (double)pairs->count, xx = pairs->squares[X], yy = pairs->squares[Y];
     bool exists;
     switch (statistic) {
     case COVAR_POP:
@@ -232,7 +235,7 @@ static bool pairs_result(enum statistic statistic, const struct pairs *pairs, do
         return divide(pairs->products, xx, result);
     case REGR_INTERCEPT:
         exists = divide(pairs->products, xx, result);
-        *result = pairs->y.mean - *result * pairs->x.mean;
+        *result = pairs->means[Y] - *result * pairs->means[X];
         return exists;
     default:
         *result = statistic == REGR_SXX ? xx : statistic == REGR_SYY ? yy : pairs->products;

@@ -103,6 +103,12 @@ static ALWAYS_INLINE size_t text_skip(struct text text, size_t characters)
 #define SHORT_NEEDLE_BYTES 32
 
 #if defined(__SSE2__)
+/* For _mm_set1_epi8, GCC may store the byte and load a word, which stalls. */
+static ALWAYS_INLINE __m128i every_byte(char byte)
+{
+    return _mm_set1_epi32((int32_t)EVERY_BYTE(byte));
+}
+
 static ALWAYS_INLINE __m128i bytes_equal(const char *sixteen, __m128i wanted)
 {
     return _mm_cmpeq_epi8(_mm_loadu_si128((const __m128i *)sixteen), wanted);
@@ -117,12 +123,12 @@ static ALWAYS_INLINE size_t text_find(struct text text, struct text needle)
         return NOT_FOUND;
 #if defined(__SSE2__)
     if (text.length >= 16 && needle.length - 1 < SHORT_NEEDLE_BYTES) {
-        __m128i first = _mm_set1_epi8(needle.data[0]);
-        __m128i last = _mm_set1_epi8(needle.data[needle.length - 1]);
+        __m128i first = every_byte(needle.data[0]);
+        __m128i last = every_byte(needle.data[needle.length - 1]);
         size_t end = text.length - 16, at = 0;
         /* Far from the end, the second byte is tested too, for 32 places at a time. */
         size_t second = needle.length > 1;
-        __m128i next = _mm_set1_epi8(needle.data[second]);
+        __m128i next = every_byte(needle.data[second]);
         for (; at + needle.length + 31 <= text.length; at += 32) {
             unsigned hits = 0;
             for (size_t half = 0; half < 32; half += 16) {

@@ -66,18 +66,33 @@ static bool is_every_element(const struct step *step, const struct step *end)
  * brackets. */
 enum style { STYLE_RAW, STYLE_QUOTED, STYLE_FLAT };
 
-static bool follow(struct buffer *out, struct text value, const struct step *step,
+/* What a path has found. A raw string is the only find, and is written only if it has escapes. */
+struct finds {
+    struct buffer *out;
+    struct text string;
+};
+
+static ALWAYS_INLINE void add_find(struct finds *finds, struct text value, enum style style)
+{
+    if (style == STYLE_RAW && json_text_is_string(value))
+        finds->string = json_text_string(value, finds->out);
+    else
+        json_text_compact(finds->out, value);
+}
+
+static bool follow(struct finds *finds, struct text value, const struct step *step,
                    const struct step *end, enum style style);
 
 /* Follows the path from each element, with commas between the finds, and returns their count. */
-static size_t follow_each(struct buffer *out, struct text array, const struct step *step,
+static size_t follow_each(struct finds *finds, struct text array, const struct step *step,
                           const struct step *end, enum style style)
 {
+    struct buffer *out = finds->out;
     size_t count = 0;
     for (struct text element; json_text_next(&array, EXTRAS, NULL, &element);) {
         size_t length = out->length;
         buffer_append_text(out, count ? "," : "");
-        if (follow(out, element, step, end, style))
+        if (follow(finds, element, step, end, style))
             count++;
         else
             out->length = length;
@@ -86,13 +101,14 @@ static size_t follow_each(struct buffer *out, struct text array, const struct st
 }
 
 /* Spark leaves the brackets off a single find of the outermost [*], and flattens at [*][*]. */
-static bool follow_every(struct buffer *out, struct text array, const struct step *step,
+static bool follow_every(struct finds *finds, struct text array, const struct step *step,
                          const struct step *end, enum style style)
 {
+    struct buffer *out = finds->out;
     size_t start = out->length;
     bool flattens = is_every_element(step + 1, end);
     buffer_append_char(out, '[');
-    size_t count = follow_each(out, array, step + 1 + flattens, end,
+    size_t count = follow_each(finds, array, step + 1 + flattens, end,
                                flattens || style == STYLE_FLAT ? STYLE_FLAT : STYLE_QUOTED);
     if (count == 1 && !flattens && style != STYLE_QUOTED && !out->failed)
         memmove(out->data + start, out->data + start + 1, --out->length - start);
@@ -102,54 +118,56 @@ static bool follow_every(struct buffer *out, struct text array, const struct ste
 }
 
 /* For a step to a name or a position. *rest is the object or array, and moves past the find. */
-static bool follow_item(struct buffer *out, struct text *rest, const struct step *step,
-                        const struct step *end, enum style style)
+static ALWAYS_INLINE bool follow_item(struct finds *finds, struct text *rest,
+                                      const struct step *step, const struct step *end,
+                                      enum style style)
 {
+    struct buffer *out = finds->out;
     struct text item;
     size_t length = out->length;
     while (step->name.data && json_text_find(rest, EXTRAS, step->name, &item, out)) {
         /* Steps within it stop at its end, and are quicker with more text in sight. */
         item.length += step + 1 < end ? rest->length : 0;
-        if (item.data[0] != 'n' && follow(out, item, step + 1, end, style))
+        if (item.data[0] != 'n' && follow(finds, item, step + 1, end, style))
             return true;
         out->length = length;
     }
     for (int64_t index = 0; !step->name.data && json_text_next(rest, EXTRAS, NULL, &item); index++)
         if (index == step->index)
-            return follow(out, item, step + 1, end,
+            return follow(finds, item, step + 1, end,
                           is_every_element(step + 1, end) ? STYLE_QUOTED : style);
     return false;
 }
 
-static bool follow(struct buffer *out, struct text value, const struct step *step,
+static bool follow(struct finds *finds, struct text value, const struct step *step,
                    const struct step *end, enum style style)
 {
     char kind = value.data[0];
     if (step == end && style == STYLE_FLAT && kind == '[')
-        return follow_each(out, value, step, end, style);
+        return follow_each(finds, value, step, end, style);
     if (step == end) {
-        size_t length = out->length;
-        if (style != STYLE_RAW || !json_text_is_string(value)) {
-            json_text_compact(out, value);
-            return true;
-        }
-        struct text text = json_text_string(value, out);
-        buffer_append(out, text.data, out->length == length ? text.length : 0);
+        add_find(finds, value, style);
         return true;
     }
     if (kind != (step->name.data ? '{' : '['))
         return false;
     if (is_every_element(step, end))
-        return follow_every(out, value, step, end, style);
-    return follow_item(out, &value, step, end, style);
+        return follow_every(finds, value, step, end, style);
+    return follow_item(finds, &value, step, end, style);
 }
 
 /* For a path that starts with a name. The text is checked on the way, in one pass. */
-static bool follow_member(struct buffer *out, struct text value, const struct step *step,
+static bool follow_member(struct finds *finds, struct text value, const struct step *step,
                           const struct step *end)
 {
-    return json_text_opens(value, '{') && follow_item(out, &value, step, end, STYLE_RAW) &&
+    return json_text_opens(value, '{') && follow_item(finds, &value, step, end, STYLE_RAW) &&
            json_text_finish(value, EXTRAS, true);
+}
+
+static enum status give_finds(struct row *row, const struct finds *finds)
+{
+    return finds->out->length || finds->out->failed ? give_buffer(row)
+                                                    : give_text(row, finds->string);
 }
 
 /* Of a key that repeats, json_tuple takes the last value that isn't null, and a path the first. */
@@ -162,8 +180,9 @@ ROW_KERNEL(json_member)
         last = item.data[0] == 'n' ? last : item;
     if (!last.data || !json_text_finish(object, EXTRAS, true))
         return give_null(row);
-    follow(&row->buffer, last, NULL, NULL, STYLE_RAW);
-    return give_buffer(row);
+    struct finds finds = {&row->buffer};
+    add_find(&finds, last, STYLE_RAW);
+    return give_finds(row, &finds);
 }
 
 ROW_KERNEL(get_json_object)
@@ -173,13 +192,14 @@ ROW_KERNEL(get_json_object)
     const struct path *path = derived;
     const struct step *end = path->count > 0 ? path->items + path->count : path->items;
     struct text value = json_text_start(arg_text(row, 0));
+    struct finds finds = {&row->buffer};
     bool found;
     if (path->count > 0 && path->items->name.data)
-        found = follow_member(&row->buffer, value, path->items, end);
+        found = follow_member(&finds, value, path->items, end);
     else
         found = path->count >= 0 && json_text_check(value, EXTRAS, &value) &&
-                follow(&row->buffer, value, path->items, end, STYLE_RAW);
-    return found ? give_buffer(row) : give_null(row);
+                follow(&finds, value, path->items, end, STYLE_RAW);
+    return found ? give_finds(row, &finds) : give_null(row);
 }
 
 ROW_KERNEL(json_array_length)

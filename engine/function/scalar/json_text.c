@@ -227,7 +227,8 @@ bool json_text_find(struct text *rest, enum json_extras extras, struct text name
     bool found = false;
     struct text left = *rest, key, item;
     while (!found && take_item(&left, extras, &key, &item)) {
-        found = text_equal(json_text_string(key, scratch), name);
+        /* Escapes only make a key longer. */
+        found = key.length >= name.length + 2 && text_equal(json_text_string(key, scratch), name);
         scratch->length = length;
     }
     *rest = left;

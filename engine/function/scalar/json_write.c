@@ -94,6 +94,13 @@ static void write_list(struct row *row, const struct shape *shape, const struct 
     buffer_append_char(&row->buffer, is_map ? '}' : ']');
 }
 
+static ALWAYS_INLINE void write_integer(struct buffer *out, int64_t integer)
+{
+    char *room = buffer_reserve(out, RENDER_MAX_BYTES);
+    if (room)
+        out->length += render_integer(integer, room);
+}
+
 static void write_json(struct row *row, const struct shape *shape, const struct vector *vector,
                        size_t position)
 {
@@ -109,6 +116,8 @@ static void write_json(struct row *row, const struct shape *shape, const struct 
         append_json_string(&row->buffer, string_data(&strings[position]), strings[position].length);
     else if (type->id == TYPE_DECIMAL)
         render_java_decimal(&row->buffer, exact_at(vector, position), type->scale);
+    else if (type_is_integer(type))
+        write_integer(&row->buffer, (int64_t)exact_at(vector, position));
     else if (type->id < TYPE_DECIMAL &&
              (type->layout != LAYOUT_F64 || isfinite(((const double *)vector->values)[position])))
         render_row(&row->buffer, vector, position, NULL);

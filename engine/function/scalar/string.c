@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <utf8proc.h>
 
+#include "base/bytes16.h"
 #include "engine/function/cast.h"
 #include "engine/function/scalar/characters.h"
 #include "engine/function/scalar/collections.h"
@@ -310,28 +311,73 @@ static enum status bind_elt(struct binding *binding, struct error *err)
     return bind_signature(binding, all_binary(binding, 1) ? "ix>x" : "is>s", err);
 }
 
-/* Appends the text's first bytes. Copying a fixed amount, where there is that much, saves a call.
- */
-static ALWAYS_INLINE void append_start(struct buffer *out, struct text text, size_t length)
+/* replace looks at this many places at once, and copies fixed amounts, which need no call. */
+#define REPLACED_BLOCK_BYTES 64
+#define SHORT_REPLACEMENT_BYTES 16
+
+/* A bit for each place of a block where the needle's first and last bytes are. */
+static ALWAYS_INLINE uint64_t likely_places(const char *block, struct text needle)
 {
-    enum { STEP_BYTES = 32 };
-    char *room;
-    if (length > STEP_BYTES || text.length < STEP_BYTES ||
-        !(room = buffer_reserve(out, STEP_BYTES)))
-        return buffer_append(out, text.data, length);
-    memcpy(room, text.data, STEP_BYTES);
-    out->length += length;
+    uint64_t places = 0;
+    for (size_t at = 0, last = needle.length - 1; at < REPLACED_BLOCK_BYTES; at += 16)
+        places |=
+            (uint64_t)bytes16_mask((bytes16_load(block + at) == (uint8_t)needle.data[0]) &
+                                   (bytes16_load(block + at + last) == (uint8_t)needle.data[last]))
+            << at;
+    return places;
+}
+
+/* Does all but the end of a long text, and returns that. One search finds many matches. */
+static struct text replace_in_blocks(struct buffer *out, struct text text, struct text old,
+                                     struct text new)
+{
+    enum { MOST_BYTES = REPLACED_BLOCK_BYTES * (SHORT_REPLACEMENT_BYTES + 2) };
+    char padded[SHORT_REPLACEMENT_BYTES] = {0}, *to;
+    memcpy(padded, new.data, new.length);
+    while (text.length >= 2 * REPLACED_BLOCK_BYTES + old.length &&
+           out->length <= STRING_MAX_BYTES && (to = buffer_reserve(out, MOST_BYTES))) {
+        size_t done = 0;
+        for (uint64_t places = likely_places(text.data, old); places; places &= places - 1) {
+            size_t at = __builtin_ctzll(places);
+            if (old.length > 1 &&
+                (at < done || !text_equal(text_slice(text, at, at + old.length), old)))
+                continue;
+            if (LIKELY(at - done <= REPLACED_BLOCK_BYTES / 2))
+                memcpy(to, text.data + done, REPLACED_BLOCK_BYTES / 2);
+            else
+                memcpy(to, text.data + done, REPLACED_BLOCK_BYTES);
+            to = (char *)memcpy(to + (at - done), padded, sizeof padded) + new.length;
+            done = at + old.length;
+        }
+        if (done < REPLACED_BLOCK_BYTES) {
+            memcpy(to, text.data + done, REPLACED_BLOCK_BYTES);
+            to += REPLACED_BLOCK_BYTES - done;
+        }
+        out->length = to - out->data;
+        text = text_after(text, MAX(done, REPLACED_BLOCK_BYTES));
+    }
+    return text;
 }
 
 ROW_KERNEL(replace)
 {
-    struct text text = arg_text(row, 0), old = arg_text(row, 1);
+    struct text text = arg_text(row, 0), old = arg_text(row, 1), new = arg_text_or(row, 2, "");
     size_t at = old.length ? text_find(text, old) : NOT_FOUND;
     if (at == NOT_FOUND)
         return give_text(row, text);
+    if (text.length - at > 2 * REPLACED_BLOCK_BYTES && old.length <= SHORT_NEEDLE_BYTES &&
+        new.length <= SHORT_REPLACEMENT_BYTES) {
+        row_append(row, text_slice(text, 0, at));
+        text = replace_in_blocks(&row->buffer, text_after(text, at), old, new);
+        at = text_find(text, old);
+    }
     for (; at != NOT_FOUND && row->buffer.length <= STRING_MAX_BYTES; at = text_find(text, old)) {
-        append_start(&row->buffer, text, at);
-        row_append(row, arg_text_or(row, 2, ""));
+        char *to = buffer_reserve(&row->buffer, at + new.length);
+        if (!to)
+            break;
+        copy_text(to, text.data, at);
+        copy_text(to + at, new.data, new.length);
+        row->buffer.length += at + new.length;
         text = text_after(text, at + old.length);
     }
     row_append(row, text);

@@ -220,13 +220,31 @@ static enum status bind_part(struct binding *binding, struct error *err)
     return bind_signature(binding, is_named ? signature : signature + 1, err);
 }
 
-ROW_KERNEL(short_name)
+/* Gives codes, so that whatever follows has to look at only a few names. */
+static enum status short_name(const struct call *call, struct vector *out, struct error *err)
 {
-    int32_t days = arg_int(row, 0);
-    const char *name = row->variant == TIME_DAY ? day_names[day_of_week(days)]
-                                                : month_names[civil_from_days(days).month - 1];
-    return GIVE(struct string, row,
-                ((struct string){.head = 3 | (uint64_t)(load_u32(name) & 0xffffff) << 32}));
+    (void)err;
+    const int32_t *days = call->args[0].values;
+    uint32_t *codes = RAW_ARRAY(call->arena, uint32_t, call->count);
+    bool is_of_day = call->binding->function->variant == TIME_DAY;
+    for (size_t i = 0; i < call->count; i++)
+        codes[i] = is_of_day ? day_of_week(days[i]) : civil_from_days(days[i]).month - 1;
+    *out = vector_coded(call->binding->data, codes);
+    return STATUS_OK;
+}
+
+static enum status bind_short_name(struct binding *binding, struct error *err)
+{
+    (void)err;
+    bool is_of_day = binding->function->variant == TIME_DAY;
+    struct dictionary names = {.count = is_of_day ? COUNT_OF(day_names) : COUNT_OF(month_names),
+                               .id = dictionary_new_id()};
+    struct string *entries =
+        vector_alloc(binding->arena, binding->result, names.count, &names.entries);
+    for (size_t i = 0; i < names.count; i++)
+        entries[i] = string_view(is_of_day ? day_names[i] : month_names[i], 3);
+    BIND_DATA(binding, names);
+    return STATUS_OK;
 }
 
 static int64_t truncate_date(enum time_unit unit, int32_t days)
@@ -298,10 +316,10 @@ static const struct function functions[] = {
     {"hour", NULL, "hour(timestamp)", "The hour, from 0 to 23.", PART(TIME_HOUR)},
     {"minute", NULL, "minute(timestamp)", "The minute.", PART(TIME_MINUTE)},
     {"second", NULL, "second(timestamp)", "The whole second.", PART(TIME_WHOLE_SECOND)},
-    {"dayname", NULL, "dayname(date)", "The day's name in three letters.", SCALAR(PLAIN, 1, 1),
-     "D>s", short_name, .variant = TIME_DAY},
+    {"dayname", NULL, "dayname(date)", "The day's name in three letters.",
+     SCALAR(FUNCTION_STRICT, 1, 1), "D>s", short_name, bind_short_name, .variant = TIME_DAY},
     {"monthname", NULL, "monthname(date)", "The month's name in three letters.",
-     SCALAR(PLAIN, 1, 1), "D>s", short_name, .variant = TIME_MONTH},
+     SCALAR(FUNCTION_STRICT, 1, 1), "D>s", short_name, bind_short_name, .variant = TIME_MONTH},
     {"trunc", NULL, "trunc(date, unit)",
      "The first day of the date's year, quarter, month or week.", SCALAR(PLAIN, 2, 2), "Ds>D",
      trunc_date, bind_truncation, .variant = 1},
