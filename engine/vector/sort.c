@@ -13,8 +13,9 @@
 #define INSERTION_MAX_ROWS 16
 /* A range with more rows than this is split by its top digit, in tasks of this many rows. */
 #define CHUNK_ROWS (64 * KIB)
-/* The ties of a shorter range are settled in tasks of this many rows, if that makes a few. */
-#define TIE_TASK_ROWS (4 * KIB)
+/* A shorter range loads its keys and settles its ties in tasks of this many, if that makes a few.
+ */
+#define SHORT_TASK_ROWS (4 * KIB)
 #define DIGIT_BITS 11
 #define SPLIT_BITS 10
 /* With this many more key bits than it takes to count the rows, ties are rare. */
@@ -64,6 +65,7 @@ typedef void chunk_fn(struct pass *pass, struct range chunk, size_t number);
 struct pass {
     const struct range *range;
     chunk_fn *run;
+    size_t chunk_rows;
     /* Loading and packing. */
     struct word_place place;
     pthread_mutex_t mutex; /* Guards `found`. */
@@ -80,21 +82,29 @@ static enum status run_chunk(void *state, size_t task, int lane, struct error *e
 {
     struct pass *pass = state;
     (void)lane, (void)err;
-    size_t begin = task * CHUNK_ROWS;
-    pass->run(pass, part_of(pass->range, begin, MIN(begin + CHUNK_ROWS, pass->range->count)), task);
+    size_t begin = task * pass->chunk_rows;
+    pass->run(pass, part_of(pass->range, begin, MIN(begin + pass->chunk_rows, pass->range->count)),
+              task);
     work_yield(pass->range->sorter->work);
+    return STATUS_OK;
+}
+
+static enum status run_in_chunks(struct pass *pass, chunk_fn *run, size_t chunk_rows,
+                                 struct error *err)
+{
+    const struct range *range = pass->range;
+    pass->run = run;
+    pass->chunk_rows = chunk_rows;
+    if (range->count > chunk_rows)
+        return work_run(range->sorter->work, DIVIDE_UP(range->count, chunk_rows), run_chunk, pass,
+                        err);
+    run(pass, *range, 0);
     return STATUS_OK;
 }
 
 static enum status run_pass(struct pass *pass, chunk_fn *run, struct error *err)
 {
-    const struct range *range = pass->range;
-    pass->run = run;
-    if (range->count > CHUNK_ROWS)
-        return work_run(range->sorter->work, DIVIDE_UP(range->count, CHUNK_ROWS), run_chunk, pass,
-                        err);
-    run(pass, *range, 0);
-    return STATUS_OK;
+    return run_in_chunks(pass, run, CHUNK_ROWS, err);
 }
 
 /* ---- Making keys ---- */
@@ -106,7 +116,7 @@ static void load_chunk(struct pass *pass, struct range chunk, size_t number)
     struct word_range found = sort_words_load(
         &sorter->columns[pass->place.column], pass->place, chunk.entries, sorter->row_mask,
         pass->range->entries[0] & sorter->row_mask, chunk.count, chunk.spare);
-    bool is_shared = pass->range->count > CHUNK_ROWS;
+    bool is_shared = pass->range->count > pass->chunk_rows;
     if (is_shared)
         pthread_mutex_lock(&pass->mutex);
     struct word_range *all = &pass->found;
@@ -115,6 +125,13 @@ static void load_chunk(struct pass *pass, struct range chunk, size_t number)
                                all->has_more || found.has_more};
     if (is_shared)
         pthread_mutex_unlock(&pass->mutex);
+}
+
+static enum status load_words(struct pass *pass, struct error *err)
+{
+    size_t count = pass->range->count;
+    bool is_middling = count >= 4 * SHORT_TASK_ROWS && count <= CHUNK_ROWS;
+    return run_in_chunks(pass, load_chunk, is_middling ? SHORT_TASK_ROWS : CHUNK_ROWS, err);
 }
 
 /* Keeps only the bits of the mask, moved together. Text, in particular, has many that never vary.
@@ -174,7 +191,7 @@ static enum status advance(struct range *range, bool has_more, bool were_equal, 
     if (were_equal && range->sorter->columns[next->column].values.type->layout == LAYOUT_STRING) {
         struct pass pass = {range, .place = {next->column, WORD_SHARED_BYTES, next->offset},
                             .mutex = PTHREAD_MUTEX_INITIALIZER, .found = {UINT64_MAX}};
-        TRY(run_pass(&pass, load_chunk, err));
+        TRY(load_words(&pass, err));
         next->offset += pass.found.low;
     }
     return STATUS_OK;
@@ -188,7 +205,7 @@ static enum status make_keys(struct range *range, struct error *err)
     while (range->next.column < sorter->column_count && range->key_bits < enough) {
         struct pass pass = {range, .place = range->next, .mutex = PTHREAD_MUTEX_INITIALIZER,
                             .found = {UINT64_MAX}};
-        TRY(run_pass(&pass, load_chunk, err));
+        TRY(load_words(&pass, err));
         int width =
             pass.found.low < pass.found.high ? bit_width(pass.found.high - pass.found.low) : 0;
         uint64_t varying = pass.found.ones & pass.found.zeros;
@@ -303,7 +320,7 @@ static enum status sort_ties(const struct range *range, struct error *err)
 
 struct tie_tasks {
     const struct range *range;
-    uint32_t starts[CHUNK_ROWS / TIE_TASK_ROWS + 1];
+    uint32_t starts[CHUNK_ROWS / SHORT_TASK_ROWS + 1];
 };
 
 static enum status sort_some_ties(void *state, size_t task, int lane, struct error *err)
@@ -320,7 +337,7 @@ static NO_INLINE enum status share_ties(const struct range *range, struct error 
     int shift = range->sorter->row_bits + range->key_bits;
     size_t count = 0;
     for (size_t end = 0; end < range->count; tasks.starts[++count] = (uint32_t)end) {
-        end = MIN(end + TIE_TASK_ROWS, range->count);
+        end = MIN(end + SHORT_TASK_ROWS, range->count);
         while (end < range->count && !((range->entries[end - 1] ^ range->entries[end]) >> shift))
             end++;
     }
@@ -456,7 +473,7 @@ static enum status sort_range(struct range range, struct error *err)
     range.key_bits -= sort_top_digits(range);
     if (is_sorted(&range))
         return STATUS_OK;
-    return range.count > 2 * TIE_TASK_ROWS ? share_ties(&range, err) : sort_ties(&range, err);
+    return range.count > 2 * SHORT_TASK_ROWS ? share_ties(&range, err) : sort_ties(&range, err);
 }
 
 /* ---- The whole sort ---- */
