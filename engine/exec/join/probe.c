@@ -6,6 +6,7 @@
 #include "engine/exec/join/join_internal.h"
 #include "engine/expr/evaluate.h"
 #include "engine/expr/make.h"
+#include "engine/vector/gather.h"
 
 struct prober {
     struct consumer consumer;
@@ -276,6 +277,21 @@ static enum status join_existence(const struct prober *prober, const struct prob
     return emit_by_marks(prober, probe->lane, probe->batch, 0, count, matched, possible, err);
 }
 
+/* Where only a few keys repeat, most batches meet none of them, and take the quicker way. */
+static void simplify_matches(struct arena *scratch, struct matches *matches)
+{
+    if (!matches->ends)
+        return;
+    uint32_t lengths = 1;
+    for (size_t i = 0; i < matches->count; i++)
+        lengths |= matches->ends[i] - matches->starts[i];
+    if (lengths != 1)
+        return;
+    uint32_t *rows = RAW_ARRAY(scratch, uint32_t, matches->count);
+    values_gather(sizeof *rows, matches->members, matches->starts, matches->count, rows);
+    *matches = (struct matches){matches->count, matches->rows, rows};
+}
+
 /* For the search with that number, which has a table. */
 static enum status find_matches(const struct probe *probe, int number, struct matches *matches,
                                 struct error *err)
@@ -285,9 +301,10 @@ static enum status find_matches(const struct probe *probe, int number, struct ma
     struct arena *scratch = probe->lane->scratch;
     *matches = join_table_find(search->table, scratch, probe->keys, probe->batch->row_count, NULL,
                                &own->memo);
-    return search->range
-               ? range_narrow(search->range, own->range, *probe->batch, scratch, matches, err)
-               : STATUS_OK;
+    if (search->range)
+        return range_narrow(search->range, own->range, *probe->batch, scratch, matches, err);
+    simplify_matches(scratch, matches);
+    return STATUS_OK;
 }
 
 /* Pushes the pairs that one alternative found. matched, if not NULL, marks their probe rows. */
