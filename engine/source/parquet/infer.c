@@ -287,9 +287,10 @@ static enum status merge_parts(const struct survey *survey, size_t part_count,
 
 enum status parquet_infer(struct inference *inference, struct error *err)
 {
-    if (fields_check(inference->options,
+    if (inference->options &&
+        fields_check(inference->options,
                      (const struct field_rule[]){{"allow_rounding", SHAPE_BOOLEAN}, {0}},
-                     "option of Parquet", err) != STATUS_OK)
+                     "Parquet option", err) != STATUS_OK)
         return err->code = STATUS_INVALID_OPTION;
     int lane_count = work_lane_count(inference->work);
     size_t part_count = DIVIDE_UP((size_t)inference->files.count, TASK_FILES);
