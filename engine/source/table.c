@@ -51,12 +51,14 @@ enum status reading_prepare(struct arena *arena, struct reading *reading, uint64
     return reading->format->prepare ? reading->format->prepare(arena, reading, err) : STATUS_OK;
 }
 
+static bool is_instant(const struct type *type)
+{
+    return type->id == TYPE_TIMESTAMP;
+}
+
 bool type_has_instants(const struct type *type)
 {
-    for (int i = 0; i < type->field_count; i++)
-        if (type_has_instants(type->fields[i].type))
-            return true;
-    return type->id == TYPE_TIMESTAMP;
+    return type_has(type, is_instant);
 }
 
 const struct table *table_narrow_column(struct arena *arena, const struct table *table, int column,

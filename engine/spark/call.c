@@ -95,14 +95,6 @@ static bool casts_time_word(struct script *script, const struct expr *call)
     return false;
 }
 
-bool type_has(const struct type *type, bool (*matches)(const struct type *type))
-{
-    for (int i = 0; i < type->field_count; i++)
-        if (type_has(type->fields[i].type, matches))
-            return true;
-    return matches(type);
-}
-
 bool is_float(const struct type *type)
 {
     return type->layout == LAYOUT_F64;

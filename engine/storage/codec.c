@@ -20,7 +20,7 @@
 #define USUAL_RATIO 8
 
 /* One call's input and output. out_bytes is the room, and then what was written. */
-struct transfer {
+struct block_job {
     struct codec_state *state;
     const char *in;
     size_t in_bytes;
@@ -29,7 +29,7 @@ struct transfer {
     bool lacks_room; /* Why expanding failed. */
 };
 
-static bool copy_bytes(struct transfer *job)
+static bool copy_bytes(struct block_job *job)
 {
     if (job->in_bytes)
         memcpy(job->out, job->in, job->in_bytes);
@@ -37,26 +37,26 @@ static bool copy_bytes(struct transfer *job)
     return true;
 }
 
-static bool expand_none(struct transfer *job)
+static bool expand_none(struct block_job *job)
 {
     job->lacks_room = job->in_bytes > job->out_bytes;
     return !job->lacks_room && copy_bytes(job);
 }
 
-static bool expand_snappy(struct transfer *job)
+static bool expand_snappy(struct block_job *job)
 {
     snappy_status result = snappy_uncompress(job->in, job->in_bytes, job->out, &job->out_bytes);
     job->lacks_room = result == SNAPPY_BUFFER_TOO_SMALL;
     return result == SNAPPY_OK;
 }
 
-static bool shrink_snappy(struct transfer *job)
+static bool shrink_snappy(struct block_job *job)
 {
     return snappy_compress(job->in, job->in_bytes, job->out, &job->out_bytes) == SNAPPY_OK;
 }
 
 /* Expands one member or stream, from *taken to *made, and moves both on. */
-static bool inflate_one(struct transfer *job, bool is_gzip, size_t *taken, size_t *made)
+static bool inflate_one(struct block_job *job, bool is_gzip, size_t *taken, size_t *made)
 {
     struct codec_state *state = job->state;
     if (!state->gzip_decompressor && !(state->gzip_decompressor = libdeflate_alloc_decompressor()))
@@ -72,7 +72,7 @@ static bool inflate_one(struct transfer *job, bool is_gzip, size_t *taken, size_
     return result == LIBDEFLATE_SUCCESS;
 }
 
-static bool expand_gzip(struct transfer *job)
+static bool expand_gzip(struct block_job *job)
 {
     size_t taken = 0, made = 0;
     while (taken < job->in_bytes) {
@@ -84,7 +84,7 @@ static bool expand_gzip(struct transfer *job)
 }
 
 /* Python's Avro writers leave part of a zlib checksum behind the stream. */
-static bool expand_deflate(struct transfer *job)
+static bool expand_deflate(struct block_job *job)
 {
     size_t taken = 0, made = 0;
     bool is_whole = inflate_one(job, false, &taken, &made);
@@ -92,7 +92,7 @@ static bool expand_deflate(struct transfer *job)
     return is_whole;
 }
 
-static bool deflate_all(struct transfer *job, bool is_gzip)
+static bool deflate_all(struct block_job *job, bool is_gzip)
 {
     struct codec_state *state = job->state;
     if (!state->gzip_compressor &&
@@ -103,30 +103,30 @@ static bool deflate_all(struct transfer *job, bool is_gzip)
     return job->out_bytes != 0;
 }
 
-static bool shrink_gzip(struct transfer *job)
+static bool shrink_gzip(struct block_job *job)
 {
     return deflate_all(job, true);
 }
 
-static bool shrink_deflate(struct transfer *job)
+static bool shrink_deflate(struct block_job *job)
 {
     return deflate_all(job, false);
 }
 
-static bool expand_brotli(struct transfer *job)
+static bool expand_brotli(struct block_job *job)
 {
     return BrotliDecoderDecompress(job->in_bytes, (const uint8_t *)job->in, &job->out_bytes,
                                    (uint8_t *)job->out) == BROTLI_DECODER_RESULT_SUCCESS;
 }
 
-static bool shrink_brotli(struct transfer *job)
+static bool shrink_brotli(struct block_job *job)
 {
     return BrotliEncoderCompress(BROTLI_QUALITY, BROTLI_DEFAULT_WINDOW, BROTLI_MODE_GENERIC,
                                  job->in_bytes, (const uint8_t *)job->in, &job->out_bytes,
                                  (uint8_t *)job->out);
 }
 
-static bool expand_zstd(struct transfer *job)
+static bool expand_zstd(struct block_job *job)
 {
     struct codec_state *state = job->state;
     if (!state->zstd_decompressor && !(state->zstd_decompressor = ZSTD_createDCtx()))
@@ -137,7 +137,7 @@ static bool expand_zstd(struct transfer *job)
     return !ZSTD_isError(job->out_bytes);
 }
 
-static bool shrink_zstd(struct transfer *job)
+static bool shrink_zstd(struct block_job *job)
 {
     struct codec_state *state = job->state;
     if (!state->zstd_compressor && !(state->zstd_compressor = ZSTD_createCCtx()))
@@ -147,21 +147,21 @@ static bool shrink_zstd(struct transfer *job)
     return !ZSTD_isError(job->out_bytes);
 }
 
-static bool expand_lz4(struct transfer *job)
+static bool expand_lz4(struct block_job *job)
 {
     return job->in_bytes <= INT32_MAX && job->out_bytes <= INT32_MAX &&
            LZ4_decompress_safe(job->in, job->out, (int)job->in_bytes, (int)job->out_bytes) ==
                (int)job->out_bytes;
 }
 
-static bool shrink_lz4(struct transfer *job)
+static bool shrink_lz4(struct block_job *job)
 {
     int room = (int)MIN(job->out_bytes, INT32_MAX);
     job->out_bytes = (size_t)LZ4_compress_default(job->in, job->out, (int)job->in_bytes, room);
     return job->out_bytes != 0;
 }
 
-static bool take_hadoop_size(struct transfer *job, size_t most, size_t *size)
+static bool take_hadoop_size(struct block_job *job, size_t most, size_t *size)
 {
     if (job->in_bytes < sizeof(uint32_t))
         return false;
@@ -175,7 +175,7 @@ static bool take_hadoop_size(struct transfer *job, size_t most, size_t *size)
  * 256 KB into several, and may end with an empty frame.
  *
  *     | expanded size, 4 bytes | block size, 4 bytes | block | block size | block | ... |  */
-static bool expand_hadoop_frames(struct transfer job)
+static bool expand_hadoop_frames(struct block_job job)
 {
     for (size_t frame_left = 0, block_bytes; job.in_bytes || frame_left;) {
         if (!frame_left) {
@@ -198,14 +198,14 @@ static bool expand_hadoop_frames(struct transfer job)
 }
 
 /* Some writers have put bare blocks under this codec's number. */
-static bool expand_lz4_hadoop(struct transfer *job)
+static bool expand_lz4_hadoop(struct block_job *job)
 {
     return expand_hadoop_frames(*job) || expand_lz4(job);
 }
 
-static bool shrink_lz4_hadoop(struct transfer *job)
+static bool shrink_lz4_hadoop(struct block_job *job)
 {
-    struct transfer block = *job;
+    struct block_job block = *job;
     block.out += HADOOP_HEADER_BYTES;
     block.out_bytes -= HADOOP_HEADER_BYTES;
     if (!shrink_lz4(&block))
@@ -220,8 +220,8 @@ static bool shrink_lz4_hadoop(struct transfer *job)
 static const struct {
     const char *name;
     uint32_t best_ratio; /* What the format's longest repeat gives for each byte that it takes. */
-    bool (*expand)(struct transfer *job);
-    bool (*shrink)(struct transfer *job);
+    bool (*expand)(struct block_job *job);
+    bool (*shrink)(struct block_job *job);
 } codecs[] = {
     [CODEC_NONE] = {"none", 1, expand_none, copy_bytes},
     [CODEC_SNAPPY] = {"snappy", 22, expand_snappy, shrink_snappy},
@@ -267,7 +267,7 @@ static enum status refuse_block(enum codec codec, struct error *err)
 enum status codec_decompress(struct codec_state *state, enum codec codec, const void *block,
                              size_t block_bytes, void *out, size_t out_bytes, struct error *err)
 {
-    struct transfer job = {state, block, block_bytes, out, out_bytes};
+    struct block_job job = {state, block, block_bytes, out, out_bytes};
     if (codecs[codec].expand(&job) && job.out_bytes == out_bytes)
         return STATUS_OK;
     return refuse_block(codec, err);
@@ -316,7 +316,7 @@ static bool expand_snappy_front(const uint8_t *block, size_t block_bytes, void *
         front[head++] = (uint8_t)(rest | 0x80);
     front[head++] = (uint8_t)rest;
     memcpy(front + head, first, (size_t)(last - first));
-    struct transfer job = {NULL, (char *)front, head + (size_t)(last - first), out, *front_bytes};
+    struct block_job job = {NULL, (char *)front, head + (size_t)(last - first), out, *front_bytes};
     bool is_whole = expand_snappy(&job);
     memory_free(front);
     return is_whole;
@@ -341,7 +341,7 @@ enum status codec_expand(struct codec_state *state, enum codec codec, const void
     uint64_t most = codec_expansion_limit(codec, block_bytes);
     for (size_t room = USUAL_RATIO * block_bytes;; room *= USUAL_RATIO / 2) {
         room = MIN(room, MIN(most, limit_bytes));
-        struct transfer job = {state, block, block_bytes, buffer_reserve(out, room), room};
+        struct block_job job = {state, block, block_bytes, buffer_reserve(out, room), room};
         if (!job.out)
             return buffer_status(out, err);
         if (codecs[codec].expand(&job)) {
@@ -361,7 +361,7 @@ enum status codec_compress(struct codec_state *state, enum codec codec, const vo
 {
     /* Snappy's worst case, a sixth more, is the worst of them all. */
     size_t room = bytes + bytes / 6 + KIB;
-    struct transfer job = {state, data, bytes, buffer_reserve(out, room), room};
+    struct block_job job = {state, data, bytes, buffer_reserve(out, room), room};
     if (!job.out)
         return buffer_status(out, err);
     if (!codecs[codec].shrink(&job))

@@ -64,6 +64,24 @@ void files_append_sorted(struct arena *arena, struct file_list *files, struct fi
     }
 }
 
+/* Gives false at the end, and after a failure, which it leaves in *status. */
+static bool next_entry(DIR *directory, const char *path, const struct dirent **entry,
+                       enum status *status, struct error *err)
+{
+    if (*status != STATUS_OK)
+        return false;
+    errno = 0;
+    if (!(*entry = readdir(directory)) && errno)
+        *status = error_from_errno(err, "could not list \"%s\"", path);
+    return *entry;
+}
+
+/* Where the names below a folder start in their paths. */
+static int names_start(const char *folder)
+{
+    return folder[1] ? (int)strlen(folder) + 1 : 1;
+}
+
 static enum status walk_folder(struct listing *listing, const struct visit *folder, int pattern,
                                struct error *err);
 
@@ -72,9 +90,7 @@ static enum status walk_entry(struct listing *listing, const struct visit *folde
                               const struct dirent *entry, int pattern, bool folders_only,
                               struct error *err)
 {
-    size_t folder_bytes = folder->path[1] ? strlen(folder->path) : 0;
-    char *path = arena_alloc(listing->arena, folder_bytes + strlen(entry->d_name) + 2);
-    strcpy(stpcpy(mempcpy(path, folder->path, folder_bytes), "/"), entry->d_name);
+    const char *path = path_join(listing->arena, folder->path, entry->d_name);
     struct visit child = {path, NULL, folder, folder->depth + 1};
     int type = entry->d_type;
     if (type == DT_LNK || type == DT_UNKNOWN) {
@@ -88,8 +104,7 @@ static enum status walk_entry(struct listing *listing, const struct visit *folde
     if (type == DT_REG && glob_skips_file(&listing->glob, entry->d_name))
         return STATUS_OK;
     if (type == DT_DIR && entry->d_type != DT_LNK) {
-        child.resolved = arena_printf(listing->arena, "%s/%s",
-                                      folder->resolved[1] ? folder->resolved : "", entry->d_name);
+        child.resolved = path_join(listing->arena, folder->resolved, entry->d_name);
         if (roots_forbid(listing->roots, child.resolved))
             return STATUS_OK;
     }
@@ -138,13 +153,7 @@ static enum status walk_folder(struct listing *listing, const struct visit *fold
         return errno == ENOENT ? STATUS_OK
                                : error_from_errno(err, "could not list \"%s\"", folder->path);
     enum status status = storage_check_open(listing->roots, dirfd(directory), folder->path, err);
-    while (status == STATUS_OK) {
-        errno = 0;
-        const struct dirent *entry = readdir(directory);
-        if (!entry && errno)
-            status = error_from_errno(err, "could not list \"%s\"", folder->path);
-        if (!entry)
-            break;
+    for (const struct dirent *entry; next_entry(directory, folder->path, &entry, &status, err);) {
         *listing->passes_log |= name_may_be_log(entry->d_name);
         if (!name_is_hidden(entry->d_name))
             status = match_entry(listing, folder, entry, pattern, err);
@@ -189,7 +198,7 @@ static enum status stat_files(void *state, size_t task, int lane, struct error *
 static enum status list_folder(struct listing *listing, const char *folder, struct file_list *files,
                                struct error *err)
 {
-    listing->relative_at = folder[1] ? (int)strlen(folder) + 1 : 1;
+    listing->relative_at = names_start(folder);
     TRY(walk_folder(listing, &(struct visit){folder, folder}, 0, err));
     struct stat_run run = {listing->found, open(folder, O_PATH | O_CLOEXEC),
                            clock_wall_us() * 1000};
@@ -249,7 +258,7 @@ enum status storage_list(struct work *work, const struct storage_roots *roots, c
         return list_folder(&listing, resolved, files, err);
     if (!S_ISREG(info.st_mode))
         return error_set(err, STATUS_BAD_REQUEST, NULL, "\"%s\" is not a file or a folder", path);
-    struct file_stat file = {resolved, .relative_at = (int)(strrchr(resolved, '/') + 1 - resolved),
+    struct file_stat file = {resolved, .relative_at = (int)(path_name(resolved) - resolved),
                              .roots = roots};
     set_version(&file, &info, now_ns);
     LIST_PUSH(arena, files, file);
@@ -310,15 +319,9 @@ enum status storage_entries(struct work *work, const struct storage_roots *roots
         return errno == ENOENT || errno == ENOTDIR
                    ? STATUS_OK
                    : error_from_errno(err, "could not list \"%s\"", folder);
-    struct listing listing = {work, roots, arena, {0}, folder[1] ? (int)strlen(folder) + 1 : 1};
+    struct listing listing = {work, roots, arena, {0}, names_start(folder)};
     status = storage_check_open(roots, dirfd(directory), folder, err);
-    while (status == STATUS_OK) {
-        errno = 0;
-        const struct dirent *entry = readdir(directory);
-        if (!entry && errno)
-            status = error_from_errno(err, "could not list \"%s\"", folder);
-        if (!entry)
-            break;
+    for (const struct dirent *entry; next_entry(directory, folder, &entry, &status, err);) {
         if (entry->d_type != DT_DIR && (!after || strcmp(entry->d_name, after) > 0))
             status =
                 add_entry(&listing, dirfd(directory), path_join(arena, folder, entry->d_name), err);

@@ -184,3 +184,11 @@ int fields_find(const struct field *fields, int field_count, const char *name)
     }
     return -1;
 }
+
+bool type_has(const struct type *type, bool (*matches)(const struct type *type))
+{
+    for (int i = 0; i < type->field_count; i++)
+        if (type_has(type->fields[i].type, matches))
+            return true;
+    return matches(type);
+}

@@ -77,6 +77,8 @@ const struct type *type_copy(struct arena *arena, const struct type *type);
 
 /* Field names are compared without letter case. */
 bool type_equal(const struct type *a, const struct type *b);
+/* Whether the type, or any within it, matches. */
+bool type_has(const struct type *type, bool (*matches)(const struct type *type));
 /* The same with letter case, so that one can stand for the other where it is printed. */
 bool types_identical(const struct type *a, const struct type *b);
 /* Spark's name, such as DECIMAL(15,2) or STRUCT<a: INT>. sql_parse_type reads it back. */

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "engine/source/iceberg/manifest.h"
+#include "engine/source/iceberg/metrics.h"
 #include "engine/source/iceberg/schema.h"
 
 #define FIELD_COUNT 4

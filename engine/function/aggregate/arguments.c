@@ -34,17 +34,14 @@ enum status aggregate_positive_int(struct binding *binding, int arg, int32_t *nu
     return STATUS_OK;
 }
 
-static bool holds_map(const struct type *type)
+static bool is_map(const struct type *type)
 {
-    for (int i = 0; i < type->field_count; i++)
-        if (holds_map(type->fields[i].type))
-            return true;
     return type->id == TYPE_MAP;
 }
 
 enum status aggregate_expect_ordered(const struct binding *binding, int arg, struct error *err)
 {
-    if (holds_map(binding->arg_types[arg]))
+    if (type_has(binding->arg_types[arg], is_map))
         return bind_mismatch(binding, arg, "of a type that can be compared", err);
     return STATUS_OK;
 }

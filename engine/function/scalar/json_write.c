@@ -152,9 +152,6 @@ static const struct shape *shapes_of_children(struct arena *arena, const struct 
 /* For a key of these types, Spark writes what it holds in memory, such as a count of days. */
 static bool has_opaque_key(const struct type *type)
 {
-    for (int i = 0; i < type->field_count; i++)
-        if (has_opaque_key(type->fields[i].type))
-            return true;
     return type->id == TYPE_MAP && element_type(type)->id > TYPE_STRING;
 }
 
@@ -163,7 +160,7 @@ enum status bind_to_json(struct binding *binding, struct error *err)
     struct writer *writer = NEW(binding->arena, struct writer);
     if (!type_is_nested(binding->arg_types[0]))
         return bind_mismatch(binding, 0, "a STRUCT, an ARRAY or a MAP", err);
-    if (has_opaque_key(binding->arg_types[0]))
+    if (type_has(binding->arg_types[0], has_opaque_key))
         return bind_mismatch(binding, 0,
                              "free of maps whose keys are not strings, numbers or booleans", err);
     TRY(time_pattern_compile(binding->arena, "yyyy-MM-dd'T'HH:mm:ss.SSSXXX",

@@ -3,6 +3,7 @@
 
 #include "base/hash.h"
 #include "engine/source/iceberg/locate.h"
+#include "engine/source/iceberg/metrics.h"
 #include "engine/source/iceberg/scope.h"
 #include "engine/source/log/snapshot.h"
 #include "engine/source/table.h"

@@ -1,7 +1,6 @@
 /* engine/source/iceberg/manifest.c: manifest records, whose fields are known by their ids.
  *
  *     partition:  for each field of the spec  | length, or -1 for NULL, 4 bytes | single value |
- *     metrics:    | a struct column_metrics for each column, by id | the bytes of their bounds |
  */
 #include "engine/source/iceberg/manifest.h"
 
@@ -9,12 +8,10 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "base/map.h"
 #include "engine/source/format.h"
+#include "engine/source/iceberg/metrics.h"
 
-/* Longer bounds are forgotten, and longer paths are refused. */
-#define MAX_VALUE_BYTES 8192
-#define NO_BOUND UINT16_MAX
+#define MAX_PATH_BYTES 8192
 #define ABSENT (-1)
 
 enum field_id {
@@ -27,13 +24,9 @@ enum field_id {
     ID_PARTITION = 102,
     ID_ROW_COUNT = 103,
     ID_BYTES = 104,
-    ID_NULL_COUNTS = 110,
-    ID_LOWER_BOUNDS = 125,
-    ID_UPPER_BOUNDS = 128,
     ID_KEY = 131,
     ID_CONTENT = 134,
     ID_EQUALITY_IDS = 135,
-    ID_NAN_COUNTS = 137,
     ID_REFERENCED_PATH = 143,
     ID_LIST_PATH = 500,
     ID_LIST_BYTES = 501,
@@ -47,21 +40,6 @@ enum field_id {
 
 enum { ENTRY_EXISTING, ENTRY_ADDED, ENTRY_DELETED };
 
-struct column_metrics {
-    int32_t id;
-    uint32_t bounds_at; /* From the first of the entry's metrics. */
-    uint16_t lower_bytes, upper_bytes;
-    bool no_nulls, all_nulls, no_nans;
-};
-
-/* What the record being read has said of one column. */
-struct column_facts {
-    int32_t id;
-    int64_t record; /* The record that the rest is about. */
-    int64_t null_count, nan_count;
-    struct thrift_bytes lower, upper;
-};
-
 /* The parts of a record that aren't kept as they are. */
 struct record {
     int64_t status, content;
@@ -72,11 +50,9 @@ struct record {
 struct entry_parser {
     const struct listed_manifest *listed;
     struct int_list partition_ids;
-    struct arena *arena, *scratch;
+    struct arena *arena;
     struct manifest *manifest;
-    int64_t record_number;
-    struct map facts_by_id;
-    struct buffer facts; /* Pointers to those of this record. */
+    struct metrics_parser metrics;
     struct buffer partition, equality_ids;
 };
 
@@ -88,7 +64,7 @@ static enum status bad_record(const char *reason, struct error *err)
 static enum status copy_path(struct thrift_bytes bytes, struct arena *arena, const char **path,
                              struct error *err)
 {
-    if (!bytes.length || bytes.length > MAX_VALUE_BYTES || memchr(bytes.data, 0, bytes.length))
+    if (!bytes.length || bytes.length > MAX_PATH_BYTES || memchr(bytes.data, 0, bytes.length))
         return bad_record("has no valid path", err);
     *path = arena_strndup(arena, bytes.data, bytes.length);
     return STATUS_OK;
@@ -217,116 +193,6 @@ struct thrift_bytes entry_partition_value(const struct manifest_entry *entry, in
     }
 }
 
-static struct column_facts *facts_of(struct entry_parser *parser, int32_t id)
-{
-    void **slot = map_slot(&parser->facts_by_id, &id, sizeof id);
-    struct column_facts *facts = *slot = *slot ? *slot : NEW(parser->scratch, struct column_facts);
-    if (facts->record != parser->record_number) {
-        *facts = (struct column_facts){id, parser->record_number, ABSENT, ABSENT};
-        buffer_append(&parser->facts, &facts, sizeof(void *));
-    }
-    return facts;
-}
-
-/* A map from column ids is an array of pairs. */
-static void take_metrics(struct entry_parser *parser, struct thrift *in, struct avro_field field)
-{
-    for (struct avro_items items = avro_array(in, field.type); avro_next_item(in, &items);) {
-        const struct avro_field *pair = items.type->fields.items;
-        if (items.type->kind != AVRO_RECORD || items.type->fields.count != 2) {
-            thrift_fail(in);
-            return;
-        }
-        int64_t id = avro_integer(in, pair[0].type, ABSENT);
-        if (id != (int32_t)id || parser->facts_by_id.count > SOURCE_MAX_COLUMNS) {
-            avro_skip(in, pair[1].type);
-            continue;
-        }
-        struct column_facts *facts = facts_of(parser, (int32_t)id);
-        if (field.id == ID_NULL_COUNTS || field.id == ID_NAN_COUNTS) {
-            *(field.id == ID_NULL_COUNTS ? &facts->null_count : &facts->nan_count) =
-                avro_integer(in, pair[1].type, ABSENT);
-        } else {
-            struct thrift_bytes bound = avro_bytes(in, pair[1].type);
-            if (bound.length <= MAX_VALUE_BYTES)
-                *(field.id == ID_LOWER_BOUNDS ? &facts->lower : &facts->upper) = bound;
-        }
-    }
-}
-
-static int compare_facts(const void *a, const void *b)
-{
-    int32_t left = (*(struct column_facts *const *)a)->id;
-    int32_t right = (*(struct column_facts *const *)b)->id;
-    return ORDER_OF(left, right);
-}
-
-static void keep_metrics(struct entry_parser *parser, struct manifest_entry *entry)
-{
-    struct column_facts **facts = (struct column_facts **)parser->facts.data;
-    size_t count = parser->facts.length / sizeof(void *), bound_bytes = 0;
-    bool is_sorted = true;
-    for (size_t i = 0; i < count; i++) {
-        bound_bytes += facts[i]->lower.length + facts[i]->upper.length;
-        is_sorted &= i == 0 || facts[i - 1]->id < facts[i]->id;
-    }
-    if (!is_sorted)
-        qsort(facts, count, sizeof(void *), compare_facts);
-    struct column_metrics *metrics =
-        arena_alloc(parser->arena, count * sizeof *metrics + bound_bytes);
-    char *at = (char *)(metrics + count);
-    for (size_t i = 0; i < count; i++) {
-        const struct column_facts *column = facts[i];
-        bool has_bounds = column->lower.data && column->upper.data;
-        metrics[i] = (struct column_metrics){
-            .id = column->id,
-            .bounds_at = (uint32_t)(at - (char *)metrics),
-            .lower_bytes = has_bounds ? (uint16_t)column->lower.length : NO_BOUND,
-            .upper_bytes = (uint16_t)column->upper.length,
-            .no_nulls = column->null_count == 0,
-            .all_nulls = column->null_count > 0 && column->null_count == entry->row_count,
-            .no_nans = column->nan_count == 0};
-        if (has_bounds)
-            at = mempcpy(mempcpy(at, column->lower.data, column->lower.length), column->upper.data,
-                         column->upper.length);
-    }
-    entry->metrics = metrics;
-    entry->metric_count = (int)count;
-}
-
-/* It compares any two things that start with an int32_t. */
-static int compare_ids(const void *a, const void *b)
-{
-    int32_t left = *(const int32_t *)a, right = *(const int32_t *)b;
-    return ORDER_OF(left, right);
-}
-
-static bool is_nan(const struct value *value)
-{
-    return value->type->layout == LAYOUT_F64 && isnan(value->f64);
-}
-
-struct zone entry_zone(const struct manifest_entry *entry, int field_id, struct stored_as as,
-                       struct arena *arena)
-{
-    const struct column_metrics *column = bsearch(
-        &field_id, entry->metrics, (size_t)entry->metric_count, sizeof *column, compare_ids);
-    if (!column || type_is_nested(as.type))
-        return (struct zone){0};
-    struct zone zone = {
-        .no_nulls = column->no_nulls, .all_nulls = column->all_nulls, .no_nans = column->no_nans};
-    /* Writers disagree on the order of UUIDs. */
-    if (column->lower_bytes == NO_BOUND || as.is_uuid)
-        return zone;
-    struct thrift_bytes lower = {(const char *)entry->metrics + column->bounds_at,
-                                 column->lower_bytes};
-    struct thrift_bytes upper = {lower.data + lower.length, column->upper_bytes};
-    zone.has_bounds = single_value_read(lower, as, arena, &zone.min) &&
-                      single_value_read(upper, as, arena, &zone.max) && !is_nan(&zone.min) &&
-                      !is_nan(&zone.max) && value_compare(&zone.min, &zone.max) <= 0;
-    return zone;
-}
-
 static void take_equality_ids(struct entry_parser *parser, struct thrift *in,
                               const struct avro_type *type)
 {
@@ -378,12 +244,6 @@ static enum status take_fields(struct entry_parser *parser, struct thrift *in,
         case ID_BYTES:
             entry->stat.bytes = avro_integer(in, field.type, ABSENT);
             break;
-        case ID_NULL_COUNTS:
-        case ID_NAN_COUNTS:
-        case ID_LOWER_BOUNDS:
-        case ID_UPPER_BOUNDS:
-            take_metrics(parser, in, field);
-            break;
         case ID_KEY:
             record->key = avro_bytes(in, field.type);
             break;
@@ -394,7 +254,8 @@ static enum status take_fields(struct entry_parser *parser, struct thrift *in,
             record->referenced_path = avro_bytes(in, field.type);
             break;
         default:
-            avro_skip(in, field.type);
+            if (!metrics_take(&parser->metrics, in, field))
+                avro_skip(in, field.type);
         }
     }
     return STATUS_OK;
@@ -408,6 +269,11 @@ static enum status check_format(struct thrift_bytes format, const char *path, st
     return error_set(err, STATUS_UNSUPPORTED, "Rewrite the table's files as Parquet.",
                      "the file format %.*s is not supported, and \"%s\" has it",
                      (int)MIN(format.length, 40), format.data ? format.data : "", path);
+}
+
+static int compare_ids(const void *a, const void *b)
+{
+    return ORDER_OF(*(const int *)a, *(const int *)b);
 }
 
 static enum status keep_delete_scope(struct entry_parser *parser, struct record *record,
@@ -449,7 +315,7 @@ static enum status keep_entry(struct entry_parser *parser, struct record *record
     entry->partition = (struct thrift_bytes){
         arena_strndup(parser->arena, partition->data, partition->length), partition->length};
     TRY(keep_delete_scope(parser, record, err));
-    keep_metrics(parser, entry);
+    metrics_keep(&parser->metrics, parser->arena, entry);
     LIST_PUSH(parser->arena, &parser->manifest->entries, *entry);
     return STATUS_OK;
 }
@@ -463,8 +329,8 @@ static enum status take_entry(void *state, struct thrift *in, const struct avro_
                                       .sequence = ABSENT,
                                       .snapshot_id = parser->listed->snapshot_id,
                                       .row_count = ABSENT}};
-    parser->record_number++;
-    parser->facts.length = parser->partition.length = parser->equality_ids.length = 0;
+    metrics_start_record(&parser->metrics);
+    parser->partition.length = parser->equality_ids.length = 0;
     TRY(take_fields(parser, in, type, &record, err));
     TRY(buffer_status(&parser->equality_ids, err));
     if (record.status == ENTRY_DELETED)
@@ -482,11 +348,11 @@ enum status manifest_parse(struct avro_reader *reader, struct thrift_bytes file,
                            struct arena *arena, struct manifest *manifest, struct error *err)
 {
     struct arena *scratch = arena_create(arena->account);
-    struct entry_parser parser = {listed,  partition_ids, arena,
-                                  scratch, manifest,      .facts_by_id.arena = scratch};
+    struct entry_parser parser = {listed, partition_ids, arena, manifest,
+                                  .metrics.facts_by_id.arena = scratch};
     *manifest = (struct manifest){listed->spec_id, NEW_ARRAY(arena, bool, partition_ids.count)};
     enum status status = avro_read(reader, file, take_entry, &parser, err);
-    buffer_free(&parser.facts);
+    buffer_free(&parser.metrics.facts);
     buffer_free(&parser.partition);
     buffer_free(&parser.equality_ids);
     arena_destroy(scratch);

@@ -57,7 +57,3 @@ enum status manifest_parse(struct avro_reader *reader, struct thrift_bytes file,
 
 /* The partition value at that position in the spec, as a single value. No data for a NULL. */
 struct thrift_bytes entry_partition_value(const struct manifest_entry *entry, int position);
-
-/* What the entry records of a column that isn't inside another. */
-struct zone entry_zone(const struct manifest_entry *entry, int field_id, struct stored_as as,
-                       struct arena *arena);

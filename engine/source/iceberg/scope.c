@@ -7,6 +7,8 @@
 
 #include <stdlib.h>
 
+#include "engine/source/iceberg/metrics.h"
+
 /* A data file's bounds are compared in this many key columns, and with this many delete files one
  * by one. Any others are taken to apply. */
 #define MAX_BOUNDED_KEYS 4

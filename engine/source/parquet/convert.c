@@ -7,6 +7,7 @@
 #include "base/cpu.h"
 #include "base/text.h"
 #include "engine/function/calendar.h"
+#include "engine/function/cast.h"
 #include "engine/source/parquet/calendar.h"
 
 #define JULIAN_DAY_OF_1970 2440588
@@ -16,11 +17,6 @@
 static bool is_timestamp(const struct type *type)
 {
     return type->id == TYPE_TIMESTAMP || type->id == TYPE_TIMESTAMP_NTZ;
-}
-
-static bool is_interval(const struct type *type)
-{
-    return type->id == TYPE_MONTH_INTERVAL || type->id == TYPE_TIME_INTERVAL;
 }
 
 /* Sets the scaling of numbers of the type `own`, or returns false if there is none. */
@@ -35,10 +31,10 @@ static bool plan_scaling(const struct type *own, struct conversion *plan)
             return true;
         }
         /* Spark stores intervals as bare integers. */
-        return is_interval(to) && type_is_integer(own) && own->layout == to->layout;
+        return type_is_interval(to) && type_is_integer(own) && own->layout == to->layout;
     }
     if (from->logical == LOGICAL_INTERVAL)
-        return is_interval(to);
+        return type_is_interval(to);
     if (own->id == TYPE_DATE) {
         plan->multiplier = to->id == TYPE_DATE ? 1 : MICROS_PER_DAY;
         return to->id == TYPE_DATE || to->id == TYPE_TIMESTAMP_NTZ;

@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <jansson.h>
 
+#include "engine/function/cast.h"
 #include "engine/source/parquet/collect.h"
 
 /* The name of the repeated group between a list or a map and its fields. */
@@ -141,14 +142,6 @@ void describe_schema(struct thrift_writer *footer, int id, struct schema schema)
     put_fields(footer, &row);
 }
 
-static bool has_interval(const struct type *type)
-{
-    for (int i = 0; i < type->field_count; i++)
-        if (has_interval(type->fields[i].type))
-            return true;
-    return type->id == TYPE_MONTH_INTERVAL || type->id == TYPE_TIME_INTERVAL;
-}
-
 /* As Spark's DataType.json gives it. */
 static json_t *spark_type(struct arena *arena, const struct type *type)
 {
@@ -182,7 +175,7 @@ void describe_for_spark(struct thrift_writer *footer, int id, struct schema sche
                         struct arena *arena)
 {
     struct type row = row_type(schema);
-    if (!has_interval(&row))
+    if (!type_has(&row, type_is_interval))
         return;
     json_t *json = spark_type(arena, &row);
     size_t bytes = json_dumpb(json, NULL, 0, JSON_COMPACT);

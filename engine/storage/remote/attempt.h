@@ -6,6 +6,10 @@
 #include "engine/storage/remote/handle.h"
 #include "engine/storage/remote/s3_settings.h"
 #include "engine/storage/remote/transfer.h"
+#include "engine/storage/remote/xml.h"
+
+#define MAX_REDIRECTS 5
+#define CHECK_ENDPOINT "Check AWS_ENDPOINT_URL, and that the server is running."
 
 /* What all attempts share. Start from zeros. */
 struct client {
@@ -43,3 +47,14 @@ bool request_is_partial(const struct request *request);
 
 /* verdict.c. Fills the response, and sets the transfer's status. */
 enum verdict attempt_judge(struct client *client, struct transfer *transfer, CURLcode result);
+/* The response's header of that name, or "". */
+const char *attempt_header(const struct transfer *transfer, const char *name);
+/* Sets the transfer's error, and returns the verdict. */
+enum verdict attempt_fail(struct transfer *transfer, enum verdict verdict, enum status code,
+                          const char *hint, const char *fact);
+bool http_code_may_pass(long code);
+
+/* s3_verdict.c. For a response with an error in it, and for one to asks_region. */
+enum verdict s3_judge_refusal(struct client *client, struct transfer *transfer,
+                              struct xml_elements xml);
+enum verdict s3_judge_region(struct client *client, struct transfer *transfer);

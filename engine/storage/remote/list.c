@@ -2,6 +2,7 @@
  */
 #include <stdlib.h>
 #include <time.h>
+#include <xxhash.h>
 
 #include "base/clock.h"
 #include "base/hash.h"
@@ -33,6 +34,16 @@ struct bucket_listing {
     bool has_keys;
     bool *passes_log; /* Or NULL. */
 };
+
+void remote_set_version(struct file_stat *file, const char *etag, int64_t modified_ns)
+{
+    /* Some stores quote it in a header and not in a listing. */
+    size_t quote = etag[0] == '"';
+    XXH128_hash_t hash = XXH3_128bits(etag + quote, quote ? strcspn(etag + 1, "\"") : strlen(etag));
+    file->modified_ns = modified_ns;
+    file->changed_ns = (int64_t)(hash.low64 >> 1 | 1);
+    file->inode = (int64_t)(hash.high64 >> 1);
+}
 
 static enum status describe(const struct response *response, struct arena *arena,
                             struct file_stat *file, struct error *err)

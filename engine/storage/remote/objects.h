@@ -8,6 +8,10 @@
 #include "engine/storage/remote/xml.h"
 
 /* list.c */
+
+/* Sets the stamps that stand for an ETag, which may be empty, and a time of modification. */
+void remote_set_version(struct file_stat *file, const char *etag, int64_t modified_ns);
+
 enum status remote_stat(struct work *work, const struct storage_roots *roots, const char *path,
                         struct arena *arena, struct file_stat *file, struct error *err);
 enum status remote_list(struct work *work, const struct storage_roots *roots, const char *path,

@@ -5,8 +5,6 @@
 
 #include <search.h>
 
-#include "engine/storage/remote/s3_settings.h"
-
 /* The share of the budget that may be pinned by reads ahead. */
 #define PINNED_SHARE 8
 /* The share that a file may take if it has to come whole. */
@@ -232,15 +230,6 @@ size_t remote_reclaim(size_t bytes)
 size_t remote_kept_bytes(void)
 {
     return store.memory.used_bytes;
-}
-
-enum status remote_check_settings(struct error *err)
-{
-    struct arena *arena = arena_create(NULL);
-    struct s3_settings settings;
-    enum status status = s3_settings_read(arena, &settings, err);
-    arena_destroy(arena);
-    return status;
 }
 
 void remote_stop(void)

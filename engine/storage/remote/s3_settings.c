@@ -8,7 +8,7 @@
 
 #include "base/fields.h"
 #include "base/map.h"
-#include "engine/storage/path.h"
+#include "engine/storage/remote.h"
 
 #define DEFAULT_ATTEMPTS 8
 #define MAX_ATTEMPTS 100
@@ -174,6 +174,15 @@ enum status s3_settings_read(struct arena *arena, struct s3_settings *settings, 
     TRY(read_services(config, &profile, err));
     TRY(choose_credentials(&profile, settings, err));
     return choose_place(&profile, settings, err);
+}
+
+enum status remote_check_settings(struct error *err)
+{
+    struct arena *arena = arena_create(NULL);
+    struct s3_settings settings;
+    enum status status = s3_settings_read(arena, &settings, err);
+    arena_destroy(arena);
+    return status;
 }
 
 const char *s3_bucket(struct arena *arena, const char *path)

@@ -82,6 +82,3 @@ enum status transfer_run(struct transfer *transfer, struct work *work, struct er
 
 /* Ends the thread and its connections. No transfer may be unfinished. */
 void transfers_stop(void);
-
-/* Sets the stamps that stand for an ETag, which may be empty, and a time of modification. */
-void remote_set_version(struct file_stat *file, const char *etag, int64_t modified_ns);
