@@ -90,6 +90,8 @@ def test_the_reply_is_a_definition_that_reads_the_same(csv):
         ("a,b\n", ["a", "b"], []),
         ("who,C\nx,C\ny,C\nz,\n", ["who", "C"], [["x", "C"], ["y", "C"], ["z", None]]),
         ("Al,F\nBo,F\nCy,F\n", ["_c0", "_c1"], [["Al", "F"], ["Bo", "F"], ["Cy", "F"]]),
+        ("type,name\ntype,Al\ntype,Bo\n", ["type", "name"], [["type", "Al"], ["type", "Bo"]]),
+        ("Who,Land\nA B,Land\nC D,Land\n", ["Who", "Land"], [["A B", "Land"], ["C D", "Land"]]),
         ("a,b\nx,b\na,b\na,b\n", ["a", "b"], [["x", "b"], ["a", "b"], ["a", "b"]]),
     ],
 )
@@ -156,6 +158,7 @@ def test_notes_point_out_what_may_not_be_data(csv):
     assert "currency" in csv("item,n\nnail,$1\nbolt,$2.50\n").notes[1]
     assert "skip_rows" in csv("Who,\nname,city\nAnn,Oslo\n").notes[1]
     assert "line 3" in csv("Title\n\n" + TABLE).notes[0]
+    assert "option header" in csv("user,action\nuser,in\nuser,out\n").notes[0]
     assert "delimiter" in csv("a  b  c\nx  y  z\n").notes[0]
 
 
@@ -228,6 +231,7 @@ def test_comments_among_the_rows(csv, service):
     assert '"comment"' in refusal(422, csv, "a,b\n1,x\n# EOF\n")["hint"]
     data = csv(text, comment="#")
     assert (data.names, data.rows()) == (["a", "b"], [[1, "x"], [2, "y\n#z"], [4, "#"]])
+    assert csv("Full name\n# note\nada\nBo\n", comment="#").rows() == [["ada"], ["Bo"]]
     service.call("PUT", '/v1/datasets/noted/files/a.csv?options={"comment":"%23"}', text)
     assert "comment" in refusal(400, service.query, "INSERT INTO noted VALUES (1, '')")["detail"]
 
@@ -376,14 +380,40 @@ def test_tables_of_r_have_no_name_for_their_row_names(csv, delimiter):
         ("   1   -.5\n  20  1.25\n", ["_c0", "_c1"], [[1, -0.5], [20, 1.25]]),
         ("a b c\n5 162 60\n12 101 101\n", ["a", "b", "c"], [[5, 162, 60], [12, 101, 101]]),
         ('"a" "b" "c"\n"x"  1\n"y" 2 3\n', ["a", "b", "c"], [["x", None, 1], ["y", 2, 3]]),
-        ("phone number\n555 0123\n555 0124\n", ["phone number"], [["555 0123"], ["555 0124"]]),
+        ("a b c\n1 2 3\n4 5 6\n", ["a", "b", "c"], [[1, 2, 3], [4, 5, 6]]),
+        ("1.5 2 iris\n2.5 3 rose\n", ["_c0", "_c1", "_c2"], [[1.5, 2, "iris"], [2.5, 3, "rose"]]),
         ("at\n31 Jan 2024\n 1 Feb 2024\n", ["at"], [["2024-01-31"], ["2024-02-01"]]),
-        ("a b\n12 High\n7  Low\n", ["a b"], [["12 High"], ["7  Low"]]),
     ],
 )
 def test_spaces_divide_only_what_are_plainly_columns(csv, text, names, rows):
     data = csv(text)
     assert (data.names, data.rows()) == (names, rows)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["a b", "12 High", "7  Low"],
+        ["phone number", "555 0123", "555  0124"],
+        ["Mobile phone number", "555 123 4567", "555 123 4568"],
+        ["Home phone number", "020 7946 1958", "0161 496 1000"],
+        ["Size in cm", "1.5 x 2.5", "3 x 4"],
+        ["Test score", "absent", "90", "85", "70"],
+        ["House number", "Flat 2", "12a", "90", "85", "70"],
+        ["Guest names", "", "Ada", "Bo"],
+        ["what they wrote to us", "", "Great product", "It broke fast"],
+    ],
+)
+def test_one_column_with_spaces_is_read_whole(csv, lines):
+    data = csv("\n".join(lines) + "\n")
+    assert (data.names, data.rows()) == (lines[:1], [[line] for line in lines[1:] if line])
+
+
+def test_single_spaces_still_mark_empty_fields(csv):
+    assert csv("a b c\nx  z\n4 5 \n", delimiter=" ").rows() == [["x", None, "z"], ["4", 5, None]]
+    data = csv("1  3\n4  6\n", delimiter=" ", schema="a INT; b INT; c INT")
+    assert data.rows() == [[1, None, 3], [4, None, 6]]
+    assert csv("lat lon\n1.5 2.5\n", schema="at STRING").rows() == [["1.5 2.5"]]
 
 
 def test_a_gap_in_aligned_columns_is_not_closed_up(csv):
@@ -481,8 +511,7 @@ def test_lines_above_a_table_of_one_column(csv):
     from_excel = csv("sep=,\nname\nAda\nBo\n")
     assert from_excel.names == ["name"] and from_excel.rows() == [["Ada"], ["Bo"]]
     assert "skip_rows" in csv("# Exported\nname\nAda\n").notes[0]
-    for title in ("Sales\n\n", "Sales by day\n", 'All sales\n""\n', "Sales, by day\nAll shops\n\n",
-                  "# Exported\n# by hand\n"):
+    for title in ("Sales\n\n", "Sales, by day\nAll shops\n\n", "# Exported\n# by hand\n"):
         data = csv(title + "amount\n1\n2\n3\n4\n")
         assert (data.names, data.rows("sum(amount)")) == (["amount"], [[10]])
         assert "below a title" in data.notes[0]
@@ -493,6 +522,8 @@ def test_lines_above_a_table_of_one_column(csv):
     # Each of these could as well be a header and its rows, so no line is left out.
     unclear = csv("amount\nunknown\n1\n2\n")
     assert unclear.rows() == [["unknown"], ["1"], ["2"]] and "skip_rows" in unclear.notes[0]
+    for title in ("Sales by day\n", 'All sales\n""\n'):
+        assert "skip_rows" in csv(title + "amount\n1\n2\n3\n").notes[0]
     assert csv("code\nA1\n\nB2\n1\n2\n").rows() == [["A1"], ["B2"], ["1"], ["2"]]
     assert csv("# of rooms\nstudio\n1\n2\n").rows() == [["studio"], ["1"], ["2"]]
     assert csv("code\nA1\n\nB2\n1\n2\n3\n").rows("count(*)") == [[5]]

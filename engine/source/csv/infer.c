@@ -40,7 +40,7 @@ struct lane_tallies {
 struct csv_survey {
     struct survey survey;
     struct reading reading;
-    bool skips_as_told, splits_as_told;
+    bool skips_as_told, splits_as_told, heads_as_told;
     bool is_one_line; /* The sniffed file has no line break at all. */
     struct tally_rules *rules;
     struct lane_tallies *lanes;
@@ -343,6 +343,14 @@ static void settle_lone_nulls(const struct csv_survey *csv)
             "empty string, set the option keep_blank_lines. If it ends a title, set skip_rows.");
 }
 
+static bool has_only_strings(const struct schema *schema)
+{
+    for (int i = 0; i < schema->count; i++)
+        if (schema->items[i].type->id != TYPE_STRING)
+            return false;
+    return true;
+}
+
 /* Points out what may not be data, though it is read as that. */
 static void remark_on_layout(const struct csv_survey *csv)
 {
@@ -373,6 +381,9 @@ static void remark_on_layout(const struct csv_survey *csv)
         add_note(inference, 0,
                  "The file has no line break, so it is one row. curl -d drops line breaks: upload "
                  "with curl -T.");
+    if (!settings->header && !csv->heads_as_told && has_only_strings(&inference->schema))
+        add_note(inference, 0,
+                 "The first line is taken for a row. If it has the names, set the option header.");
     if (settings->row_names && !csv->survey.declared)
         add_note(
             inference, 0,
@@ -426,6 +437,7 @@ enum status csv_infer(struct inference *inference, struct error *err)
     struct csv_survey csv = {
         .survey = {inference, &csv.reading, visit, .declared = inference->schema.count > 0},
         .skips_as_told = field_get(options, "skip_rows"),
+        .heads_as_told = field_get(options, "header"),
         .splits_as_told = field_get(options, "delimiter"),
         .mutex = PTHREAD_MUTEX_INITIALIZER};
     TRY(text_check_options(options, option_rules, err));

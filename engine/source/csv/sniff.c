@@ -122,6 +122,19 @@ static bool is_well_quoted(const struct split *split)
     return !split->broken_count && count && count >= split->count - split->first - 1;
 }
 
+/* Whether a run of spaces is one delimiter, and holds no empty fields. The splits are by a space,
+ * without and with trimming. */
+static bool is_lined_up(struct sniffer *sniffer, const struct split *plain,
+                        const struct split *trimmed)
+{
+    uint32_t declared_count = sniffer->inference->schema.count;
+    if (plain->regular_share == 1 && plain->first <= trimmed->first &&
+        (declared_count ? declared_count == plain->width
+                        : !sniff_count_looks(sniffer, &plain->lines[plain->first], LOOK_EMPTY)))
+        return false;
+    return trimmed->width == plain->width ? is_better(trimmed, plain) : !is_better(plain, trimmed);
+}
+
 /* Tries the ways of quoting that the options leave open, with one delimiter. */
 static enum status try_delimiter(struct sniffer *sniffer, struct csv_dialect dialect,
                                  struct split *best, struct error *err)
@@ -135,8 +148,7 @@ static enum status try_delimiter(struct sniffer *sniffer, struct csv_dialect dia
         struct split plain = {0};
         TRY(try_dialect(sniffer, dialect, &plain, err));
         TRY(try_dialect(sniffer, variant, &other, err));
-        dialect.trim =
-            other.width == plain.width ? is_better(&other, &plain) : !is_better(&plain, &other);
+        dialect.trim = is_lined_up(sniffer, &plain, &other);
     } else if (!field_get(options, "trim") &&
                memmem(head->data, head->length, (char[]){dialect.delimiter, ' '}, 2)) {
         TRY(try_dialect(sniffer, variant, &other, err));
@@ -162,25 +174,46 @@ static enum status try_delimiter(struct sniffer *sniffer, struct csv_dialect dia
     return STATUS_OK;
 }
 
-/* Whether a split at spaces gives mostly numbers or dates that are plainly apart. Digits in groups,
- * as in a telephone number, aren't lined up, and have no point before a space and no name each. */
-static bool is_table_of_values(struct sniffer *sniffer, const struct split *split)
+/* Whether the rows could each be one number in groups, such as a telephone's: those after the first
+ * keep their lengths of several digits, or some start as only a code does. */
+static bool could_be_digit_groups(const struct csv_line *first, const struct csv_line *end)
 {
-    const struct csv_line *top = &split->lines[split->first];
-    const struct csv_line *row = &split->lines[MIN(split->first + 1, split->count - 1)];
-    if (2 * split->typed_share < 1 || sniff_count_looks(sniffer, row, LOOK_TYPED) < 2)
-        return false;
-    bool is_apart =
-        split->width > 2 && split->typed_share == 1 && sniff_looks_like_names(sniffer, top);
-    for (const struct csv_line *line = row; line < split->lines + split->count; line++) {
-        for (uint32_t field = 0; !is_apart && field + 1 < line->width; field++) {
-            struct text_cell cell = line->cells[field];
-            is_apart = cell.data[cell.length + 1] == ' ' ||
-                       (memchr(cell.data, '.', cell.length) &&
-                        sniff_look(sniffer, line, field) == LOOK_TYPED);
+    bool are_even = true;
+    for (const struct csv_line *row = first; row < end; row++) {
+        for (uint32_t field = 0; field < MIN(row->width, first->width); field++) {
+            struct text_cell cell = row->cells[field];
+            if (text_has_leading_zero(cell) || *cell.data == '+')
+                return true;
+            are_even &= !field || (cell.length > 1 && cell.length == first->cells[field].length);
         }
     }
-    return is_apart;
+    return are_even;
+}
+
+/* Whether a split at spaces gives mostly numbers or dates that are plainly apart: one follows a
+ * fraction, most rows are padded, or each has a name. */
+static bool is_table_of_values(struct sniffer *sniffer, const struct split *split)
+{
+    const struct csv_line *top = &split->lines[split->first], *end = split->lines + split->count;
+    const struct csv_line *first = MIN(top + 1, end - 1);
+    if (2 * split->typed_share < 1 || sniff_count_looks(sniffer, first, LOOK_TYPED) < 2)
+        return false;
+    int padded_count = 0;
+    for (const struct csv_line *row = first; row < end; row++) {
+        bool is_padded = false;
+        for (uint32_t field = 0; field + 1 < row->width; field++) {
+            struct text_cell cell = row->cells[field];
+            if (memchr(cell.data, '.', cell.length) &&
+                sniff_look(sniffer, row, field) == LOOK_TYPED &&
+                sniff_look(sniffer, row, field + 1) == LOOK_TYPED)
+                return true;
+            is_padded |= cell.data[cell.length + 1] == ' ';
+        }
+        padded_count += is_padded;
+    }
+    return 2 * padded_count > end - first ||
+           (split->width > 2 && split->typed_share == 1 && sniff_looks_like_names(sniffer, top) &&
+            !could_be_digit_groups(first, end));
 }
 
 static enum status choose_dialect(struct sniffer *sniffer, struct split *best, struct error *err)
@@ -203,7 +236,8 @@ static enum status choose_dialect(struct sniffer *sniffer, struct split *best, s
     /* Spaces are common in text, so they delimit only where quotes show it, as in "a" "b", or where
      * they divide values. */
     struct split spaced = {0};
-    if (!best->lines || best->width > 1 || best->typed_share > 0)
+    if (!best->lines || best->width > 1 || best->typed_share > 0 ||
+        sniffer->inference->schema.count == 1)
         return STATUS_OK;
     dialect.delimiter = ' ';
     TRY(try_delimiter(sniffer, dialect, &spaced, err));

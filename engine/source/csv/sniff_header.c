@@ -1,5 +1,6 @@
 /* engine/source/csv/sniff_header.c: telling titles, a header and rows apart in the head of a file.
  */
+#include <ctype.h>
 #include <strings.h>
 
 #include "base/text.h"
@@ -93,7 +94,8 @@ static bool follows_gap(struct sniffer *sniffer, const struct split *split, int 
     const struct csv_line *above = &split->lines[index - 1];
     int line_ends = 0;
     for (size_t at = above->end - 1; at < split->lines[index].start; at++)
-        line_ends += text_ends_line(sniffer->head->data + at);
+        line_ends += text_ends_line(sniffer->head->data + at) &&
+                     !csv_starts_comment(&split->dialect, sniffer->head->data[at + 1]);
     return line_ends > 1 || sniff_count_looks(sniffer, above, LOOK_EMPTY) == above->width;
 }
 
@@ -142,6 +144,32 @@ static bool is_declared_name(struct sniffer *sniffer, const struct csv_line *lin
                       declared->items[field].name);
 }
 
+/* How it is spelled: whether it starts in lower case, and has digits, spaces or punctuation. */
+static unsigned shape_of(struct text_cell cell)
+{
+    unsigned shape = cell.length && islower((uint8_t)*cell.data);
+    for (uint32_t i = 0; i < cell.length; i++) {
+        uint8_t byte = cell.data[i];
+        shape |= isdigit(byte) ? 2 : byte == ' ' ? 4 : ispunct(byte) ? 8 : 0;
+    }
+    return shape;
+}
+
+/* Whether each field of the line is spelled like some value below it. */
+static bool resembles_rows(const struct split *split, int index)
+{
+    const struct csv_line *top = &split->lines[index], *end = split->lines + split->count;
+    for (uint32_t field = 0; field < top->width; field++) {
+        const struct csv_line *row = top + 1;
+        unsigned shape = shape_of(top->cells[field]);
+        while (row < end && (field >= row->width || shape_of(row->cells[field]) != shape))
+            row++;
+        if (row == end)
+            return false;
+    }
+    return true;
+}
+
 /* Whether a blank line lies above that one and no other. A line of "" is a NULL, and many blank
  * lines may be. */
 static bool follows_only_gap(struct sniffer *sniffer, const struct split *split, int index)
@@ -168,7 +196,7 @@ static int find_word_above_values(struct sniffer *sniffer, const struct split *s
 }
 
 /* Above a single column, a title and a header look much like a header and a row. So it takes two
- * signs to leave lines out. */
+ * signs to leave lines out, and words alone never do: "Test score", "absent", 90, 85 is a table. */
 static int find_lone_header(struct sniffer *sniffer, const struct split *split)
 {
     const struct csv_line *lines = split->lines;
@@ -185,10 +213,13 @@ static int find_lone_header(struct sniffer *sniffer, const struct split *split)
     bool are_phrases = word || count_words(sniffer, lines) > count_words(sniffer, &lines[header]);
     for (int i = 0; i < header; i++)
         are_phrases &= count_words(sniffer, &lines[i]) > 1;
-    int signs = are_phrases + (word > 0) + (remark_count > 1) +
-                follows_only_gap(sniffer, split, header) +
-                is_declared_name(sniffer, &lines[header], 0);
-    return signs >= 2 && (are_phrases || header == 1) ? header : 0;
+    bool is_declared = is_declared_name(sniffer, &lines[header], 0);
+    /* One blank line may be a NULL, so what follows it must stand out from the rows. */
+    bool is_set_apart = follows_only_gap(sniffer, split, header) &&
+                        (word || is_declared || remark_count || !resembles_rows(split, header));
+    int firm_signs = (remark_count > 1) + is_set_apart + is_declared;
+    bool has_two_signs = firm_signs && firm_signs + are_phrases + (word > 0) >= 2;
+    return has_two_signs && (are_phrases || header == 1) ? header : 0;
 }
 
 /* Lines above the table are remarks, of another width, or mostly empty. Dropping a row of data
@@ -256,6 +287,7 @@ bool sniff_has_header(struct sniffer *sniffer, const struct split *split)
             return true;
     if (heads_typed_column(sniffer, split, split->first))
         return true;
-    return sniff_count_looks(sniffer, line, LOOK_TYPED) ? has_number_labels(sniffer, line)
-                                                        : !has_recurring_field(split);
+    if (sniff_count_looks(sniffer, line, LOOK_TYPED))
+        return has_number_labels(sniffer, line);
+    return !has_recurring_field(split) || !resembles_rows(split, split->first);
 }
