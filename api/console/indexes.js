@@ -133,12 +133,14 @@ function actions({ name, state }) {
 /**
  * @param {Index} index
  * @param {LogEntry[]} log
+ * @param {IndexKind[]} kinds
  */
-function indexView(index, log) {
+function indexView(index, log, kinds) {
+  const kind = kinds.find((each) => each.name === index.kind);
   const history = log.reverse().map((entry) =>
     [moment(entry.time), entry.action, stateBadge(entry.state), count(entry.version)]);
   return h("div", "page",
-    heading(index.name, KINDS[index.kind ?? "covering"], ...actions(index)),
+    heading(index.name, kind?.description ?? "", ...actions(index)),
     index.warning && h("p", "problem", index.warning),
     index.problem && h("p", "problem", `Queries don't use it until it is refreshed: ${index.problem}`),
     h("div", "card padded", facts([
@@ -175,5 +177,6 @@ export async function indexesPage(name, signal) {
   if (indexes.some((index) => index.state.endsWith("ING")))
     setTimeout(() => signal.aborted || show(), BUSY_REDRAW_MS);
   if (!name) return listView(indexes);
-  return indexView(indexes[0], await list(route("indexes", name, "log"), "entries"));
+  const log = await list(route("indexes", name, "log"), "entries");
+  return indexView(indexes[0], log, (await get(route())).index_kinds);
 }
