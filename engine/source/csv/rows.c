@@ -121,6 +121,8 @@ static enum status add_rows(struct finder *finder, uint32_t *mark, size_t count,
     struct csv_reader *reader = finder->reader;
     const uint32_t *marks = reader->marks.items;
     const char *data = finder->chunk->data;
+    const struct csv_dialect dialect = finder->settings->dialect;
+    uint32_t trailing_width = finder->settings->trailing_delimiter ? finder->width + 1 : 0;
     for (uint32_t width; count--; *mark += width) {
         for (width = 1; !csv_is_newline(data[marks[*mark + width - 1]]);)
             width++;
@@ -128,11 +130,9 @@ static enum status add_rows(struct finder *finder, uint32_t *mark, size_t count,
         uint32_t last = *mark + width - 1;
         if (is_empty_row(finder, start, marks[last], width))
             continue;
-        const struct csv_dialect *dialect = &finder->settings->dialect;
-        struct text_cell end = csv_cell(dialect, data, start_before(reader, last), marks[last]);
-        bool may_trail = csv_is_aligned(dialect)
-                             ? width > 1 && !end.origin
-                             : finder->settings->trailing_delimiter && width == finder->width + 1;
+        struct text_cell end = csv_cell(&dialect, data, start_before(reader, last), marks[last]);
+        bool may_trail =
+            csv_is_aligned(&dialect) ? width > 1 && !end.origin : width == trailing_width;
         uint32_t field_count = width - (may_trail && !end.length);
         if (field_count == finder->width) {
             reader->rows[finder->rows->count++] = (struct csv_row){*mark, finder->width};
