@@ -8,6 +8,9 @@
 #include "engine/vector/gather.h"
 #include "engine/vector/weight.h"
 
+/* Repeats are counted once rows are this share of a dictionary's entries, and must reach it too. */
+#define REPEATS_SHARE 16
+
 struct result {
     struct node *node;
     const struct scope *scope;
@@ -20,7 +23,10 @@ struct result {
 /* A node's value for every entry of one dictionary. */
 struct entry_memo {
     uint64_t input_id;
-    size_t rows_seen;
+    size_t rows_seen, repeat_count;
+    bool counts_repeats;
+    uint8_t *is_used; /* By entry, while it does. */
+    size_t used_capacity;
     enum { MEMO_COUNTING, MEMO_READY, MEMO_FAILED } state;
     struct builder *values;
     struct dictionary output;
@@ -284,16 +290,53 @@ static enum status fill_memo(struct node *node, const struct scope *scope,
     return STATUS_OK;
 }
 
+/* A dictionary of strings may have an entry for each row that isn't NULL, and far more entries than
+ * one thread's rows use. Computing them all would then only add work. */
+static bool entries_repeat(struct entry_memo *memo, const struct scope *scope,
+                           const struct vector *column)
+{
+    const struct dictionary *input = column->dictionary;
+    if (type_has_fixed_width(column->type) || input->count <= BATCH_ROWS)
+        return true;
+    if (REPEATS_SHARE * memo->rows_seen < input->count)
+        return false;
+    if (memo->used_capacity < input->count) {
+        memo->is_used =
+            arena_try_alloc(scope->evaluator->arena, power_of_two_above(input->count), 1, NULL);
+        memo->used_capacity = memo->is_used ? power_of_two_above(input->count) : 0;
+        if (!memo->is_used)
+            return false;
+    }
+    if (!memo->counts_repeats)
+        memset(memo->is_used, 0, input->count);
+    memo->counts_repeats = true;
+    const uint32_t *codes = narrow_to(scope, scope->root, *column).codes;
+    const uint8_t *nulls = input->entries.nulls;
+    uint8_t *used = memo->is_used;
+    size_t repeat_count = memo->repeat_count;
+    for (size_t i = 0, count = scope->count; i < count; i++) {
+        uint32_t code = codes[i];
+        repeat_count += used[code] > (nulls ? nulls[code] : 0);
+        used[code] = 1;
+    }
+    memo->repeat_count = repeat_count;
+    return REPEATS_SHARE * repeat_count >= input->count;
+}
+
 /* The entries are computed once the rows that used the dictionary have cost about as much. If that
  * fails, the entry may be one that no row uses, so the rows are computed as usual. */
-static bool memo_is_ready(struct node *node, const struct scope *scope,
-                          const struct dictionary *input)
+static bool memo_is_ready(struct node *node, const struct scope *scope, const struct vector *column)
 {
+    const struct dictionary *input = column->dictionary;
     struct entry_memo *memo = node->memo;
     if (memo->input_id != input->id)
-        *memo = (struct entry_memo){.input_id = input->id, .values = memo->values};
+        *memo = (struct entry_memo){.input_id = input->id,
+                                    .is_used = memo->is_used,
+                                    .used_capacity = memo->used_capacity,
+                                    .values = memo->values};
     memo->rows_seen += scope->count;
-    if (memo->state == MEMO_COUNTING && 2 * memo->rows_seen >= input->count) {
+    if (memo->state == MEMO_COUNTING && entries_repeat(memo, scope, column) &&
+        2 * memo->rows_seen >= input->count) {
         struct error ignored;
         memo->state = fill_memo(node, scope, input, &ignored) ? MEMO_FAILED : MEMO_READY;
     }
@@ -313,7 +356,7 @@ static enum status compute(struct node *node, struct scope *scope, struct vector
     if (column->form == VECTOR_CONSTANT && scope->count > 1)
         return evaluate_one_row(node, scope, column, out, err);
     if (column->form == VECTOR_DICTIONARY && column->dictionary->id && node->memo &&
-        memo_is_ready(node, scope, column->dictionary)) {
+        memo_is_ready(node, scope, column)) {
         *out = narrow_to(scope, scope->root, vector_coded(&node->memo->output, column->codes));
         return STATUS_OK;
     }
