@@ -3,9 +3,11 @@
 
 /* Rules undo none of each other's work, so this only bounds the time spent on a huge plan. */
 #define PHASE_MAX_ROUNDS 16
-/* Every later step recurses. The limit on a statement's nesting doesn't see to this one, since
- * subqueries that stand side by side become joins on top of each other. */
+/* Every later step recurses, and execution the most: a join takes about 3 KiB of stack to start
+ * the one below it and to pass rows up. The limit on a statement's nesting doesn't see to this one,
+ * since subqueries that stand side by side become joins on top of each other. */
 #define PLAN_MAX_HEIGHT 20000
+_Static_assert(WORK_STACK_BYTES / PLAN_MAX_HEIGHT >= 12 * KIB, "room for sanitizers and spilling");
 
 /* One rule's pass over a plan. */
 struct walk {

@@ -92,7 +92,7 @@ def stacked_subqueries(levels):
 
 
 def test_the_subqueries_of_nested_queries_add_up(server):
-    assert server.rows(stacked_subqueries(2)) == [[3]]
+    assert server.rows(stacked_subqueries(9)) == [[3]]
     with pytest.raises(Problem, match="more than 20000 operators deep") as caught:
         server.rows(stacked_subqueries(80))
     assert (caught.value.status, caught.value.body["code"]) == (400, "NESTING_TOO_DEEP")
