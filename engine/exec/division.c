@@ -40,15 +40,6 @@ enum status exec_check_room(const struct exec *exec, struct error *err)
     return error_set(err, STATUS_OUT_OF_MEMORY, NULL, "an operator has no room for its rows");
 }
 
-static enum status push_noted(struct consumer *consumer, struct lane *lane, struct batch *batch,
-                              struct error *err)
-{
-    struct attempt *attempt = (struct attempt *)consumer;
-    if (!attempt->has_pushed)
-        attempt->has_pushed = true;
-    return attempt->out->push(attempt->out, lane, batch, err);
-}
-
 const struct plan *division_stand_in(struct exec *exec, struct arena *arena,
                                      struct column_list columns, const struct share *rows)
 {
@@ -103,18 +94,17 @@ enum status division_attempt(const struct division *division, const struct plan 
     struct exec exec = *division->exec;
     exec.node = node;
     exec.attempt = attempt;
-    attempt->consumer.push = push_noted;
-    attempt->out = division->out;
+    struct watcher watcher = {{watcher_push}, division->out};
     attempt->memory.parent = &exec.work->memory;
     struct arena *arena = arena_create(&attempt->memory);
     if (shares)
         stand_in_for_inputs(&exec, arena, shares);
     if (shares && are_tiny(shares, node->inputs.count))
         attempt->is_final = true;
-    enum status status = division->run(&exec, exec.node, arena, &attempt->consumer, err);
+    enum status status = division->run(&exec, exec.node, arena, &watcher.consumer, err);
     arena_destroy(arena);
     attempt->is_out_of_room =
-        status == STATUS_OUT_OF_MEMORY && !attempt->is_final && !attempt->has_pushed &&
+        status == STATUS_OUT_OF_MEMORY && !attempt->is_final && !watcher.has_pushed &&
         (attempt->is_out_of_room || attempt->memory.peak_bytes >= BLAMELESS_BYTES);
     if (!attempt->is_out_of_room)
         return status;

@@ -31,14 +31,12 @@ enum status division_descend(const struct division *division, divider_fn *divide
 
 /* One run of an operator that may be given up. */
 struct attempt {
-    struct consumer consumer;
-    struct consumer *out;
     struct memory memory;
     bool is_final; /* There is no other way, so the operator takes whatever memory it can get. */
     bool gives_only_unmatched_build_rows; /* For a join. */
     size_t
         finishing_bytes; /* If the operator knows: what it needs beyond the rows that it stores. */
-    atomic_bool has_pushed, is_out_of_room;
+    atomic_bool is_out_of_room;
 };
 
 /* Runs the operator for `node`, which is exec->node or a variant of it, on a share for each input.

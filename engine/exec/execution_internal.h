@@ -62,6 +62,15 @@ struct consumer *filter_consumer(struct exec *exec, struct arena *arena,
                                  struct expr_list conditions, struct column_list columns,
                                  struct consumer *out);
 
+/* Passes rows on, and tells whether a run that failed can be repeated. Start from the first two. */
+struct watcher {
+    struct consumer consumer; /* Of watcher_push. */
+    struct consumer *out;
+    atomic_bool has_pushed;
+};
+enum status watcher_push(struct consumer *consumer, struct lane *lane, struct batch *batch,
+                         struct error *err);
+
 /* An evaluator for each lane, made on first use. */
 struct lane_states *lane_evaluators_create(struct exec *exec, struct arena *arena,
                                            struct expr_list exprs, struct column_list input);

@@ -3,6 +3,15 @@
 #include "engine/exec/execution_internal.h"
 #include "engine/expr/evaluate.h"
 
+enum status watcher_push(struct consumer *consumer, struct lane *lane, struct batch *batch,
+                         struct error *err)
+{
+    struct watcher *watcher = (struct watcher *)consumer;
+    if (!watcher->has_pushed)
+        watcher->has_pushed = true;
+    return watcher->out->push(watcher->out, lane, batch, err);
+}
+
 struct stage {
     struct consumer consumer;
     struct consumer *out;

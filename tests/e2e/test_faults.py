@@ -223,6 +223,10 @@ SPILLING = {
         f"SELECT count(a.s) FROM {NUMBERS} a JOIN {NUMBERS} b ON a.k = b.k AND a.s = b.s || ''",
         [[len(IDS)]],
     ),
+    "join on an OR": (
+        f"SELECT count(*) FROM {NUMBERS} a LEFT JOIN {NUMBERS} b ON a.s = b.s OR a.id = -b.id",
+        [[len(IDS)]],
+    ),
     "aggregate": (
         f"SELECT k, count(DISTINCT s), median(id) FROM {NUMBERS} WHERE k = 1 GROUP BY k",
         [[1, 1500, 2249.5]],

@@ -104,21 +104,6 @@ static const struct plan *with_unreached_keys_tried(struct exec *exec, struct ar
     return has_changed ? plan_with_inputs(arena, &copy, inputs) : plan;
 }
 
-struct watcher {
-    struct consumer consumer;
-    struct consumer *out;
-    atomic_bool has_pushed;
-};
-
-static enum status push_watched(struct consumer *consumer, struct lane *lane, struct batch *batch,
-                                struct error *err)
-{
-    struct watcher *watcher = (struct watcher *)consumer;
-    if (!watcher->has_pushed)
-        watcher->has_pushed = true;
-    return watcher->out->push(watcher->out, lane, batch, err);
-}
-
 static bool is_data_error(enum status status)
 {
     return status != STATUS_OK && status != STATUS_ENOUGH && status_fault(status) == FAULT_DATA;
@@ -131,7 +116,7 @@ enum status run_sparing_unreached_keys(struct exec *exec, node_runner_fn *run, s
     struct execution *execution = exec->execution;
     if (exec->partition_lane || !has_keys_that_can_fail(plan))
         return run(exec, out, err);
-    struct watcher watcher = {{push_watched}, out};
+    struct watcher watcher = {{watcher_push}, out};
     enum status status = run(exec, &watcher.consumer, err);
     if (!is_data_error(status) || watcher.has_pushed ||
         map_get(&execution->failed_nodes, &plan, sizeof plan))
