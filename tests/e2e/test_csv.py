@@ -216,6 +216,9 @@ def test_a_short_file_without_the_title_is_not_passed_over(csv):
     assert data.rows() == [[1, "a"]]
     data.add("n,s\n2,b\n")
     assert "skip_rows" in refusal(422, data.rows)["detail"]
+    data = csv("Staff\n\nAl,F\nBo,F\nCy,F\n")
+    data.add("Di,M\nEd,M\nJo,M\n")
+    assert "names none" in refusal(422, data.rows)["detail"]
 
 
 def test_codes_in_folders_keep_their_zeros_and_signs(service):

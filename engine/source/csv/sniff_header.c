@@ -289,5 +289,7 @@ bool sniff_has_header(struct sniffer *sniffer, const struct split *split)
         return true;
     if (sniff_count_looks(sniffer, line, LOOK_TYPED))
         return has_number_labels(sniffer, line);
-    return !has_recurring_field(split) || !resembles_rows(split, split->first);
+    /* With no header, nothing would show that a later file lacks the title, and loses rows. */
+    bool has_title = split->first && !is_remark(sniffer, line - 1);
+    return has_title || !has_recurring_field(split) || !resembles_rows(split, split->first);
 }
