@@ -17,8 +17,9 @@
 #include "engine/storage/remote/objects.h"
 
 #define CLAIMS_FOLDER "claims"
-/* Holds the twins of uploads' claims. */
-#define UPLOADS_FOLDER "uploading"
+/* Holds the twins of uploads' claims. Each start removes it, so it lies where a home that was made
+ * among someone's files has none of those. */
+#define UPLOADS_FOLDER CLAIMS_FOLDER "/uploading"
 #define SWEEP_INTERVAL_SECONDS 60
 
 struct sweeper {

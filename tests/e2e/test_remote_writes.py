@@ -129,7 +129,9 @@ def test_an_upload_that_a_crash_left_is_aborted(writer):
             return refusal(500, "InternalError")
 
     server.query(LARGE, output={"path": "s3://lake/out/whole.csv"})
-    assert not list((server.home / "claims").iterdir())
+    assert not any(server.home.glob("claims/**/*-*"))
+    (server.home / "uploading").mkdir()
+    (server.home / "uploading/theirs.csv").touch()
     bucket.uploads["other"] = ("lake/out/a b.csv", {})
     bucket.meddle = stall
     output = {"path": "s3://lake/out/a b.csv"}
@@ -138,7 +140,8 @@ def test_an_upload_that_a_crash_left_is_aborted(writer):
     server.stop(signal.SIGKILL)
     released.set()
     server.start()
-    eventually(lambda: not list((server.home / "claims").iterdir()), 20)
+    eventually(lambda: not any(server.home.glob("claims/*")), 20)
+    assert (server.home / "uploading/theirs.csv").exists()
     assert list(bucket.uploads) == ["other"] and list(bucket.objects) == ["lake/out/whole.csv"]
 
 
