@@ -553,6 +553,18 @@ def test_a_higher_number_from_another_line_of_commits_is_refused(server, folder)
     assert ids(server) == [1, 3, 4]
 
 
+def test_a_writer_may_pass_on_the_log_of_metadata_files_unchanged(server, folder):
+    """As pyiceberg once did, with a table that Spark had made."""
+    table = registered(server, folder)
+    (folder / "metadata/v1.metadata.json").unlink()
+    catalog_commit(table, 0, "a", 1)
+    log = copy.deepcopy(table.metadata["metadata-log"])
+    for number in (1, 2):
+        table.metadata["metadata-log"] = copy.deepcopy(log)
+        catalog_commit(table, number, "a", number + 1)
+    assert ids(server) == [1, 2, 3]
+
+
 def test_a_new_table_is_noticed_in_a_copy_that_lost_its_times(server, folder):
     old = registered(server, folder)
     paths = [catalog_commit(old, number, "a", number) for number in (7, 8)]

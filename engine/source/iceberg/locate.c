@@ -126,11 +126,13 @@ static enum status choose_leader(const struct log_request *request,
     return STATUS_OK;
 }
 
-/* A commit is numbered one above the file that it follows. Some writers keep no log of those. */
+/* A commit is numbered one above the file that it follows. Some writers keep no log of those, or
+ * pass on another writer's log without adding to it. */
 static enum status check_parents(struct file_list parents, const struct metadata *chosen,
                                  struct error *err)
 {
-    if (!parents.count || !chosen->earlier_names.count || !metadata_is_by_catalog(&chosen->file))
+    if (!parents.count || !chosen->previous_name ||
+        !metadata_is_just_below(chosen->previous_name, chosen->file.path))
         return STATUS_OK;
     for (int i = 0; i < parents.count; i++) {
         if (recalls(chosen, &parents.items[i]))

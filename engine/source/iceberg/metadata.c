@@ -124,6 +124,9 @@ static void keep_origin(const json_t *json, struct arena *arena, struct metadata
     metadata->updated_ms = field_integer(json, "last-updated-ms");
     metadata->earliest_ms = field_integer(json_array_get(log, 0), "timestamp-ms");
     metadata->earlier_names.arena = arena;
+    const char *previous =
+        field_text(json_array_get(log, json_array_size(log) - 1), "metadata-file");
+    metadata->previous_name = previous ? arena_strdup(arena, path_name(previous)) : NULL;
     for (size_t i = 0; i < json_array_size(log); i++) {
         const char *path = field_text(json_array_get(log, i), "metadata-file");
         if (path)

@@ -32,8 +32,9 @@ struct metadata {
     const json_t *schemas, *specs, *refs, *name_mapping;
     struct LIST_OF(struct metadata_snapshot) snapshots;
     struct LIST_OF(struct history_entry) history;
-    struct map earlier_names; /* The metadata files that led to this one, as far as it recalls. */
-    int64_t earliest_ms;      /* When the first of those was written, or 0. */
+    struct map earlier_names;  /* The metadata files that led to this one, as far as it recalls. */
+    const char *previous_name; /* The last of those, or NULL. */
+    int64_t earliest_ms;       /* When the first was written, or 0. */
 };
 
 /* Takes JSON that may be gzipped. It sets all but `file`. */

@@ -55,6 +55,14 @@ bool metadata_is_by_catalog(const struct file_stat *file)
     return number_of(file).naming == BY_CATALOG;
 }
 
+bool metadata_is_just_below(const char *lower_path, const char *path)
+{
+    struct file_stat files[] = {{lower_path}, {path}};
+    struct numbered lower = number_of(&files[0]), upper = number_of(&files[1]);
+    return lower.naming == BY_CATALOG && upper.naming == BY_CATALOG &&
+           lower.number == upper.number - 1;
+}
+
 static int highest_first(const void *a, const void *b)
 {
     const struct numbered *left = a, *right = b;

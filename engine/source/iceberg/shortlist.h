@@ -24,6 +24,8 @@ struct shortlist {
 /* Whether a path has a metadata file's name, and whether it is one that a catalog gives. */
 bool metadata_is_file(const char *path);
 bool metadata_is_by_catalog(const struct file_stat *file);
+/* Whether a catalog gave both names, and numbered the first one below the second. */
+bool metadata_is_just_below(const char *lower_path, const char *path);
 
 enum status shortlist_find(const struct log_request *request, struct shortlist *shortlist,
                            struct error *err);
