@@ -196,6 +196,25 @@ def test_partition_times_that_name_no_zone(server, table):
         server.register("t", table.folder, options={"time_zone": "Mars/Olympus"})
 
 
+def test_an_offset_in_winter_does_not_place_a_time_in_summer(server, table):
+    """London keeps UTC in January, and is an hour ahead in July."""
+
+    def add(month):
+        stats = {"minValues": {"at": "2024-01-01T00:00:00.000Z"}}
+        return table.add("SELECT 1L AS k", {"p": f"2024-{month}-01 12:00:00"}, stats)
+
+    def hours():
+        sql = "SELECT unix_seconds(p) DIV 3600 % 24 FROM t"
+        return server.rows(sql, settings={"time_zone": "Europe/London"})
+
+    columns = [field("p", "timestamp"), K, field("at", "timestamp")]
+    begin(table, add("01"), fields=columns, partitions=["p"])
+    assert hours() == [[12]]
+    table.commit(add("07"))
+    with pytest.raises(Problem, match="are in UTC or in Europe/London"):
+        hours()
+
+
 @pytest.mark.parametrize("clue", ["bounds", "checkpoint"])
 def test_the_log_may_show_the_zone_of_partition_times(server, table, clue):
     """Paris is 2 hours ahead of UTC in July, and Tokyo 9."""

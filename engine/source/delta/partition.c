@@ -63,6 +63,7 @@ static enum status parse_partition(struct file_maker *maker, const char *values,
         if (field->type->id == TYPE_TIMESTAMP && !maker->request->has_time_zone &&
             read_time(written, &time) && !time.has_zone) {
             maker->zoneless.column = field->name;
+            LIST_PUSH(maker->arena, &maker->zoneless.local_us, time.local_us);
             LIST_PUSH(maker->scratch, &partition->zoneless, i);
         }
     }

@@ -86,7 +86,8 @@ struct zone_clue {
 /* TIMESTAMP constants that name no zone, and that were taken as UTC because the request named none
  * either. */
 struct zoneless_times {
-    const char *column; /* One that has some, or NULL. */
+    const char *column;               /* One that has some, or NULL. */
+    struct LIST_OF(int64_t) local_us; /* Their values. */
     struct LIST_OF(struct zone_clue) clues;
 };
 

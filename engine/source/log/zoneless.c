@@ -23,6 +23,20 @@ static const struct zone_clue *first_misfit(const struct zoneless_times *times,
     return NULL;
 }
 
+/* For clues that fit both, as London's winter does, or for none. */
+static enum status check_same_as_utc(const struct zoneless_times *times,
+                                     const struct time_zone *zone, struct error *err)
+{
+    for (int i = 0; zone && i < times->local_us.count; i++) {
+        if (time_zone_to_utc(zone, times->local_us.items[i]) != times->local_us.items[i])
+            return error_set(err, STATUS_INVALID_OPTION, NAME_ZONE_HINT,
+                             "cannot tell whether the times of partition column \"%s\" are in UTC "
+                             "or in %s, since its log names no zone",
+                             times->column, time_zone_name(zone));
+    }
+    return STATUS_OK;
+}
+
 enum status zoneless_choose(const struct zoneless_times *times,
                             const struct time_zone *session_zone, const struct time_zone **zone,
                             struct error *err)
@@ -30,17 +44,13 @@ enum status zoneless_choose(const struct zoneless_times *times,
     *zone = NULL;
     if (!times->column)
         return STATUS_OK;
-    if (session_zone && times->clues.count == 0)
-        return error_set(
-            err, STATUS_INVALID_OPTION, NAME_ZONE_HINT,
-            "cannot tell whether the times of partition column \"%s\" are in UTC or in "
-            "%s, since its log names no zone",
-            times->column, time_zone_name(session_zone));
     const struct zone_clue *misfit = first_misfit(times, session_zone);
-    if (!misfit)
+    if (!first_misfit(times, NULL))
+        return misfit ? STATUS_OK : check_same_as_utc(times, session_zone, err);
+    if (!misfit) {
         *zone = session_zone;
-    if (!misfit || !first_misfit(times, NULL))
         return STATUS_OK;
+    }
     int minutes = abs(misfit->offset_seconds) / 60;
     return error_set(
         err, STATUS_INVALID_OPTION, NAME_ZONE_HINT,
