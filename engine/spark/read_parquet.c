@@ -2,6 +2,7 @@
  * name, reads a missing one as NULL and widens numbers, but it knows fewer types. */
 #include <strings.h>
 
+#include "base/fields.h"
 #include "engine/source/parquet/reader.h"
 #include "engine/source/parquet/schema.h"
 #include "engine/source/prune.h"
@@ -10,6 +11,7 @@
 
 struct column_check {
     struct arena *arena;
+    bool may_cut_nanos;
     bool has_old_calendar;
     /* Spark cuts a filter's constant to the stored unit or width, and then skips rows that pass. */
     bool has_coarse_bounds;
@@ -75,12 +77,16 @@ static const char *check_node(struct column_check *check, const struct parquet_n
     bool is_leaf = node->kind == NODE_LEAF;
     if (is_leaf && unknown_type(stored))
         return arena_printf(check->arena, "is stored as %s", unknown_type(stored));
+    if (is_leaf && stored->physical == PHYSICAL_INT96 && stored->unit == TIME_NANOS &&
+        !check->may_cut_nanos)
+        return "may have nanoseconds, which only the option \"allow_rounding\" lets it cut off,";
     if (is_leaf ? !converts_alike(stored, type) : ids[node->kind] != type->id)
         return arena_printf(check->arena, "is stored as %s and read as %s",
                             type_name(check->arena, parquet_node_type(check->arena, node)),
                             type_name(check->arena, type));
     if (is_leaf && !is_nested) {
-        check->has_wrong_statistics |= node->miscounts_nulls || node->order == BOUNDS_UNUSABLE;
+        check->has_wrong_statistics |=
+            node->miscounts_nulls || node->overcounts_nulls || node->order == BOUNDS_UNUSABLE;
         check->has_coarse_bounds |=
             (type->id == TYPE_TIMESTAMP && stored->unit == TIME_MILLIS &&
              stored->logical == LOGICAL_TIMESTAMP) ||
@@ -128,7 +134,8 @@ static enum status translate_column(struct reading_use *use, int column, struct 
     struct arena *arena = use->planning->arena;
     const struct table *table = use->table;
     const struct field *field = &table->schema.items[column];
-    struct column_check check = {arena};
+    struct column_check check = {arena,
+                                 field_boolean(table->reading.options, "allow_rounding", false)};
     for (int i = 0; i < use->files.count && field->type->id != TYPE_NULL; i++) {
         size_t file = (size_t)use->files.items[i];
         const struct file_layout *layout;

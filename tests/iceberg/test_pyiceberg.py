@@ -381,6 +381,31 @@ def test_imported_files_branches_and_expiry(server):
     assert reply.json()["code"] == "INVALID_QUERY"
 
 
+def test_metadata_files_that_are_deleted_after_each_commit(server):
+    """The first ones stay, below a gap in the numbers, since no log names them any more."""
+    table = create(server, pa.schema({"id": pa.int64()}))
+    with table.transaction() as change:
+        change.set_properties({"write.metadata.previous-versions-max": "1"})
+    for number in range(6):
+        if number == 2:
+            with table.transaction() as change:
+                change.set_properties({"write.metadata.delete-after-commit.enabled": "true"})
+        table.append(pa.table({"id": [number]}))
+        check_present(server, table)
+    table.manage_snapshots().rollback_to_snapshot(table.snapshots()[1].snapshot_id).commit()
+    assert server.rows("SELECT id FROM t ORDER BY id") == [[0], [1]]
+
+
+def test_a_timestamp_is_in_microseconds_whatever_its_file_holds(server):
+    table = create(server, pa.schema({"at": pa.timestamp("us")}))
+    table.append(pa.table({"at": pa.array([1], pa.timestamp("us"))}))
+    (path,) = (task.file.file_path.removeprefix("file://") for task in table.scan().plan_files())
+    schema = pq.read_schema(path)
+    finer = pa.schema([schema.field("at").with_type(pa.timestamp("ns"))])
+    pq.write_table(pa.table({"at": [1999]}, finer), path)
+    assert server.rows("SELECT string(at) FROM t") == [["1970-01-01 00:00:00.000001"]]
+
+
 def test_position_deletes_as_pyiceberg_reads_them(server):
     columns = [(1, "id", "long"), (2, "part", "int")]
     made = iceberg_tables.Table(server.folder / "made", columns, [(2, "identity")])

@@ -130,6 +130,18 @@ def test_statistics_that_polars_gets_wrong(server, kind, page_bytes):
         assert matches(server, "x IS NOT NULL") == len(values) - values.count(None)
 
 
+@pytest.mark.parametrize("value", [7, "seven" * 2000, math.nan], ids=type)
+def test_polars_counts_as_many_nulls_as_there_are_rows(server, value):
+    """In a short last page, or in a chunk that has no bounds to contradict it."""
+    for count in (2, 3, 4, 5, 17, 40):
+        for page_bytes in (1, 16):
+            path = new_path(server)
+            frame = pl.DataFrame({"x": [None] + [value] * (count - 1)})
+            frame.write_parquet(path, data_page_size=page_bytes)
+            server.register("t", path)
+            assert matches(server, "x IS NOT NULL") == count - 1
+
+
 @pytest.mark.parametrize(
     "writer, trusts_count, trusts_bounds",
     [

@@ -13,14 +13,14 @@ enum status log_file_table(struct cache *cache, const char *table_id, const stru
     struct table_file *file = NEW(arena, struct table_file);
     file->stat = *stat;
     json_int_t id = columns.mappings ? (json_int_t)mapped_schema_id(columns) : 0;
-    struct table table = {
-        .schema = columns.schema,
-        .reading = {format_find("parquet"), columns.schema,
-                    json_hold(arena, json_pack("{ss sI}", "table", table_id, "columns", id)),
-                    .mappings = columns.mappings},
-        .files = file,
-        .file_count = 1,
-        .cache = cache};
+    json_t *options =
+        json_pack("{ss sI sb}", "table", table_id, "columns", id, "allow_rounding", true);
+    struct table table = {.schema = columns.schema,
+                          .reading = {format_find("parquet"), columns.schema,
+                                      json_hold(arena, options), .mappings = columns.mappings},
+                          .files = file,
+                          .file_count = 1,
+                          .cache = cache};
     TRY(reading_prepare(arena, &table.reading, &table.reading_hash, err));
     *table_out = table_create(arena, &table);
     return STATUS_OK;

@@ -145,12 +145,13 @@ enum status log_seal(struct log_snapshot *snapshot, struct arena *arena, struct 
     sealed->zones = NEW_ARRAY(arena, const struct zone *, schema.count);
     sealed->zone_arena = arena_create(arena->account);
     arena_defer(arena, arena_release, sealed->zone_arena);
-    /* The options only keep what is cached under one table or mapping from serving another. */
+    /* The id keeps what is cached under one table or mapping from serving another. A log defines
+     * its times as microseconds, so whatever else a file holds is no part of the table. */
     uint64_t id = add_text(mapped_schema_id(snapshot->columns), snapshot->table_id);
+    json_t *options = json_pack("{sI sb}", "id", (json_int_t)id, "allow_rounding", true);
     struct table *table = &sealed->table;
     *table = (struct table){.schema = schema,
-                            .reading = {format_find("parquet"), schema,
-                                        json_hold(arena, json_pack("{sI}", "id", (json_int_t)id)),
+                            .reading = {format_find("parquet"), schema, json_hold(arena, options),
                                         .mappings = snapshot->columns.mappings},
                             .snapshot = snapshot};
     TRY(reading_prepare(arena, &table->reading, &table->reading_hash, err));

@@ -9,12 +9,12 @@
 #define FIRST_DAY_OF_1900 (-25567)
 #define JULIAN_MARCH_OF_YEAR_0 (-719470)
 
-/* Spark changed calendars in 3.0, and for INT96 in 3.1. Its oldest files record no version. */
+/* Spark changed calendars in 3.0, and for INT96 in 3.1. */
 static bool spark_is_julian(const struct writer_marks *marks, bool is_int96)
 {
     struct thrift_bytes version = marks->spark_version;
     if (!version.data)
-        return marks->spark_schema.data && writer_mark_starts_with(marks->created_by, "parquet-mr");
+        return writer_is_spark(marks);
     return writer_mark_starts_with(version, "2.") ||
            (is_int96 && writer_mark_starts_with(version, "3.0.")) ||
            (is_int96 ? marks->spark_old_int96 : marks->spark_old_times).data;
@@ -42,9 +42,12 @@ static enum stored_calendar calendar_of(const struct writer_marks *marks, bool i
 
 void calendar_assign(const struct writer_marks *marks, struct parquet_schema *schema)
 {
-    for (int i = 0; i < schema->root.leaf_count; i++)
-        schema->leaves[i]->stored.calendar =
-            calendar_of(marks, schema->is_hive, &schema->leaves[i]->stored);
+    for (int i = 0; i < schema->root.leaf_count; i++) {
+        struct stored_type *stored = &schema->leaves[i]->stored;
+        stored->calendar = calendar_of(marks, schema->is_hive, stored);
+        if (stored->physical == PHYSICAL_INT96)
+            stored->unit = writer_is_spark(marks) ? TIME_MICROS : TIME_NANOS;
+    }
 }
 
 static int64_t units_per_day(const struct type *type)

@@ -5,7 +5,8 @@
 #include "engine/source/parquet/marks.h"
 #include "engine/vector/value.h"
 
-/* Sets the calendar of each leaf that holds dates or timestamps. */
+/* Sets the calendar of each leaf that holds dates or timestamps, and gives each INT96 the finest
+ * unit that its writer can have filled. */
 void calendar_assign(const struct writer_marks *marks, struct parquet_schema *schema);
 
 /* Whether a value, as it was stored or as it is read, is old enough for the calendar to matter. */

@@ -12,7 +12,8 @@
 
 #define JULIAN_DAY_OF_1970 2440588
 #define UUID_TEXT_BYTES 36
-#define CUT_NANOS_HINT "PUT the dataset again with the option \"allow_rounding\" to cut them off"
+#define CUT_NANOS_HINT                                                                             \
+    "PUT the dataset, or its first upload, with the option \"allow_rounding\" to cut them off"
 
 static bool is_timestamp(const struct type *type)
 {

@@ -127,8 +127,8 @@ static enum status check_chunk(struct footer_parser *parser, struct parquet_node
         chunk->column_index.bytes = 0;
     if (!lies_in_data(footer, chunk->bloom_offset, 1))
         chunk->bloom_offset = 0;
-    /* Polars may count a chunk's NULLs once for each page. Only values have bounds. */
-    leaf->miscounts_nulls |= chunk->bounds && chunk->null_count >= MAX(claims->value_count, 1);
+    /* Only values have bounds. */
+    leaf->overcounts_nulls |= chunk->bounds && chunk->null_count >= MAX(claims->value_count, 1);
     int64_t page_count = leaf->slot_repetition ? 1 : MAX(claims->page_count, 1);
     chunk->small_pages =
         chunk->offset_index.bytes || chunk->expanded_bytes / page_count <= SMALL_PAGE_BYTES;
@@ -276,7 +276,7 @@ static enum status parse_footer(struct footer_parser *parser)
     struct thrift_bytes types = marks.spark_schema;
     if (types.data && memmem(types.data, types.length, "\"interval ", 10))
         footer->spark_schema = arena_strndup(parser->arena, types.data, types.length);
-    writer_marks_distrust(&marks, parser->scratch, &footer->schema);
+    writer_marks_distrust(&marks, parser->scratch, footer);
     calendar_assign(&marks, &footer->schema);
     return STATUS_OK;
 }

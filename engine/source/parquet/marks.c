@@ -6,18 +6,20 @@
 #define VERSION(major, minor) ((major)*1000 + (minor))
 #define NEVER_FIXED VERSION(1000000, 0)
 
-enum leaf_class { ANY_LEAF, BYTE_ARRAYS, BYTE_DECIMALS };
+enum leaf_class { ANY_LEAF, BYTE_ARRAYS, BYTE_DECIMALS, LEAVES_WITH_NULLS };
 
 /* A writer that names no version counts as the oldest. */
 static const struct known_fault {
     const char *writer; /* What created_by starts with. */
     int since, until;
     enum leaf_class leaves;
-    bool in_bounds, in_null_counts;
+    bool in_bounds, in_null_counts, overcounts_nulls;
 } faults[] = {
     /* These compare the bytes of decimals wrongly. */
     {"Polars", 0, NEVER_FIXED, BYTE_DECIMALS, .in_bounds = true},
     {"parquet-cpp", 0, VERSION(4, 0), BYTE_DECIMALS, .in_bounds = true},
+    /* It may give each page, and add up, the NULLs of a whole chunk. */
+    {"Polars", 0, NEVER_FIXED, LEAVES_WITH_NULLS, .overcounts_nulls = true},
     /* Of an array with a dictionary, such as a category of pandas, Arrow first described the
      * dictionary, and later only the array's first chunk. */
     {"parquet-cpp", 0, VERSION(11, 0), BYTE_ARRAYS, .in_null_counts = true},
@@ -31,6 +33,11 @@ static const struct known_fault {
 bool writer_mark_starts_with(struct thrift_bytes mark, const char *start)
 {
     return mark.data && mark.length >= strlen(start) && !memcmp(mark.data, start, strlen(start));
+}
+
+bool writer_is_spark(const struct writer_marks *marks)
+{
+    return marks->spark_schema.data && writer_mark_starts_with(marks->created_by, "parquet-mr");
 }
 
 void writer_marks_add(struct writer_marks *marks, struct thrift_bytes key,
@@ -59,16 +66,28 @@ static long writer_version(struct thrift_bytes created_by, struct arena *scratch
     return VERSION(MIN(MAX(major, 0), 999), MIN(MAX(minor, 0), 999));
 }
 
-static bool is_of_class(const struct stored_type *stored, enum leaf_class leaves)
+static bool counts_any_null(const struct footer *footer, int leaf)
 {
+    for (size_t i = 0; i < footer->group_count; i++)
+        if (footer->groups[i].chunks[leaf].null_count != 0)
+            return true;
+    return false;
+}
+
+static bool is_of_class(const struct footer *footer, int leaf, enum leaf_class leaves)
+{
+    const struct stored_type *stored = &footer->schema.leaves[leaf]->stored;
+    if (leaves == LEAVES_WITH_NULLS)
+        return counts_any_null(footer, leaf);
     if (leaves == BYTE_DECIMALS)
         return stored->physical >= PHYSICAL_BYTES && stored->logical == LOGICAL_DECIMAL;
     return leaves == ANY_LEAF || stored->physical == PHYSICAL_BYTES;
 }
 
 void writer_marks_distrust(const struct writer_marks *marks, struct arena *scratch,
-                           struct parquet_schema *schema)
+                           struct footer *footer)
 {
+    const struct parquet_schema *schema = &footer->schema;
     long version = marks->created_by.data ? writer_version(marks->created_by, scratch) : 0;
     for (const struct known_fault *fault = faults; fault < faults + COUNT_OF(faults); fault++) {
         if (!writer_mark_starts_with(marks->created_by, fault->writer) || version < fault->since ||
@@ -76,10 +95,11 @@ void writer_marks_distrust(const struct writer_marks *marks, struct arena *scrat
             continue;
         for (int i = 0; i < schema->root.leaf_count; i++) {
             struct parquet_node *leaf = schema->leaves[i];
-            if (!is_of_class(&leaf->stored, fault->leaves))
+            if (!is_of_class(footer, i, fault->leaves))
                 continue;
             leaf->order = fault->in_bounds ? BOUNDS_UNUSABLE : leaf->order;
             leaf->miscounts_nulls |= fault->in_null_counts;
+            leaf->overcounts_nulls |= fault->overcounts_nulls;
         }
     }
 }

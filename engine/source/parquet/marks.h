@@ -2,7 +2,7 @@
  * to get wrong. */
 #pragma once
 
-#include "engine/source/parquet/schema.h"
+#include "engine/source/parquet/footer.h"
 
 /* What a footer says of who wrote the file. Each is absent if its data is NULL. */
 struct writer_marks {
@@ -17,7 +17,9 @@ void writer_marks_add(struct writer_marks *marks, struct thrift_bytes key,
 
 bool writer_mark_starts_with(struct thrift_bytes mark, const char *start);
 
-/* Marks the leaves whose bounds or NULL counts can't be believed. Their orders must have been set.
- */
+/* Spark's oldest files record no version, and other programs may copy its schema. */
+bool writer_is_spark(const struct writer_marks *marks);
+
+/* Marks the leaves whose bounds or NULL counts can't be believed, once all else is parsed. */
 void writer_marks_distrust(const struct writer_marks *marks, struct arena *scratch,
-                           struct parquet_schema *schema);
+                           struct footer *footer);

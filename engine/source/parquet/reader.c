@@ -230,9 +230,7 @@ static enum status parquet_start(const struct reader_setup *setup, void **out, s
     reader->arena = setup->arena;
     reader->file_arena = arena_create(&setup->work->memory);
     reader->reading = setup->reading;
-    /* A table's log declares its times to have microseconds. */
-    reader->may_cut_nanos =
-        setup->reading->mappings || field_boolean(setup->reading->options, "allow_rounding", false);
+    reader->may_cut_nanos = field_boolean(setup->reading->options, "allow_rounding", false);
     reader->input.work = setup->work;
     reader->input.counts = setup->counts;
     reader->cursors = NEW_ARRAY(setup->arena, struct column_cursor *, setup->reading->schema.count);

@@ -42,6 +42,7 @@ struct parquet_node {
     bool ambiguous;         /* A sibling has the same name but for letter case. */
     uint8_t order;          /* A leaf's enum bound_order. */
     bool miscounts_nulls;   /* A leaf's statistics can't be believed on them. */
+    bool overcounts_nulls;  /* Or only where they count none. */
     bool has_renamed_child; /* A mapping binds its children otherwise than their names would. */
     int child_count;        /* NODE_LIST: the element. NODE_MAP: the key and the value. */
     int first_leaf, leaf_count;

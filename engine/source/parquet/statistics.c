@@ -37,7 +37,7 @@ static void make_zone(const struct parquet_node *leaf, const struct conversion *
     bool is_required = leaf->definition == 0;
     int64_t null_count = leaf->miscounts_nulls ? -1 : stored->null_count;
     zone->no_nulls = is_required || null_count == 0;
-    zone->all_nulls = !is_required && null_count == stored->row_count;
+    zone->all_nulls = !is_required && !leaf->overcounts_nulls && null_count == stored->row_count;
     zone->no_nans = stored->no_nans || conversion->kind != CONVERT_FLOAT;
     zone->has_bounds = !zone->all_nulls && stored->min.data && stored->max.data &&
                        bounds_are_ordered(leaf, stored->old_bounds) &&
@@ -139,7 +139,7 @@ enum status statistics_page_zones(struct leaf *leaf, int64_t first_row, uint32_t
     for (size_t i = first; i < end; i++) {
         struct page_zone *page = &zones[i - first];
         *page = (struct page_zone){(uint32_t)MAX(places[i].first_row - first_row, 0)};
-        if (!stored[i].is_null_page || stored[i].null_count == stored[i].row_count)
+        if (stored[i].is_null_page == (stored[i].null_count == stored[i].row_count))
             make_zone(leaf->node, &leaf->conversion, &stored[i], &page->zone);
     }
     *pages = zones;
