@@ -201,9 +201,14 @@ static const char *csv_fields_sql(struct arena *arena, const struct table *table
                     "a line is malformed or is not UTF-8, or a quoted field has a line break"));
 }
 
-static const char *null_words_sql(struct arena *arena, const struct text_column *column)
+/* In a file of one column, empty quotes are a NULL too. */
+static const char *null_words_sql(struct arena *arena, const struct csv_settings *settings,
+                                  const struct text_column *column)
 {
+    char quote = settings->dialect.quote;
     const char *words = "''";
+    if (settings->column_count == 1 && quote)
+        words = arena_printf(arena, "'', %s", quoted_text(arena, (char[]){quote, quote, '\0'}));
     for (int i = 0; i < column->null_values.count; i++)
         words =
             arena_printf(arena, "%s, %s", words, quoted_text(arena, column->null_values.items[i]));
@@ -231,7 +236,7 @@ static enum status translate_csv(struct reading_use *use, struct error *err)
         /* In a STRING column, quoted text never means NULL. */
         bool is_string = column->type->id == TYPE_STRING;
         text = arena_printf(arena, "if(%s IN (%s), NULL, %s)", is_string ? field : text,
-                            null_words_sql(arena, column), text);
+                            null_words_sql(arena, settings, column), text);
         if (is_string)
             LIST_PUSH(arena, &use->values, text);
         else

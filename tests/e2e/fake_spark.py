@@ -60,10 +60,11 @@ class FakeSpark:
     """Every call succeeds, but for a statement that writes. That does as `outcome` says: "hang",
     "hang up", "succeed", or else it fails with that message. First `write` gets its folder.
     It claims `row_count` rows, under 128, but tells so only when asked again if `is_late`.
-    If the query `varies`, it has one more by then, unless its rows were kept."""
+    If the query `varies`, it has one more by then, unless its rows were kept.
+    `tls` is an SSLContext."""
 
-    def __init__(self):
-        self.listener = socket.create_server(("127.0.0.1", 0))
+    def __init__(self, tls=None):
+        self.listener, self.tls = socket.create_server(("127.0.0.1", 0)), tls
         self.url = f"sc://127.0.0.1:{self.listener.getsockname()[1]}"
         self.calls, self.outcome, self.write = [], "succeed", lambda folder: None
         self.refuses_clone, self.clone_status = lambda session: False, "13"
@@ -83,10 +84,14 @@ class FakeSpark:
     def accept(self):
         with contextlib.suppress(OSError):
             while connection := self.listener.accept()[0]:
-                threading.Thread(target=self.serve, args=[connection], daemon=True).start()
+                threading.Thread(target=self.greet, args=[connection], daemon=True).start()
+
+    def greet(self, connection):
+        with contextlib.suppress(OSError):
+            self.serve(self.tls.wrap_socket(connection, True) if self.tls else connection)
 
     def serve(self, connection):
-        with contextlib.suppress(OSError), connection, connection.makefile("rb") as incoming:
+        with connection, connection.makefile("rb") as incoming:
             incoming.read(PREFACE_BYTES)
             connection.sendall(frame(SETTINGS, 0, 0))
             body = b""

@@ -5,9 +5,11 @@ import json
 import re
 import signal
 import socket
+import ssl
 import subprocess
 import time
 import urllib.request
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -80,6 +82,24 @@ def test_a_bad_url_is_refused_and_not_shown(url, tmp_path):
     command = [BINARY, "serve", "--home", tmp_path, "--listen", "127.0.0.1:0", "--spark", url]
     result = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert result.returncode == 2 and "--spark" in result.stderr and "hunter2" not in result.stderr
+
+
+def test_a_certificate_is_checked_against_ca_file(tmp_path):
+    for name in ("right", "wrong"):
+        command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=spark -addext"
+        command += f" subjectAltName=IP:127.0.0.1 -keyout {name}.key -out {name}.pem"
+        subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "right.pem", tmp_path / "right.key")
+    context.set_alpn_protocols(["h2"])
+    with closing(FakeSpark(context)) as spark:
+        for trust in ("use_ssl=true", f"ca_file={tmp_path}/wrong.pem"):
+            with Server("--spark", f"{spark.url}/;{trust}") as server:
+                problem = problem_of(server.query, "FROM range(0, 9)", **SPARK)
+                assert "certificate" in problem["detail"] and not spark.calls
+        spark.outcome = "the query arrived"
+        with Server("--spark", f"{spark.url}/;ca_file={tmp_path}/right.pem") as server:
+            assert spark.outcome in problem_of(server.query, "FROM range(0, 9)", **SPARK)["detail"]
 
 
 def test_an_unreachable_cluster():

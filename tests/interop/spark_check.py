@@ -197,6 +197,11 @@ def test_parquet_files_that_differ(server):
     server.register("n", write(server, "n.parquet", {"id": [1], "at": times}))
     assert '"at" is stored as nanoseconds' in refusal(server, "SELECT * FROM n")
     compare(server, "SELECT id FROM n")
+    times = {"at": pa.array([1999], pa.timestamp("ns"))}
+    path = register_table(server, times, use_deprecated_int96_timestamps=True)
+    assert '"at" may have nanoseconds' in refusal(server, "SELECT * FROM t")
+    server.register("t", path, options={"allow_rounding": True})
+    assert server.rows("SELECT unix_micros(at) FROM t") == [[1]]
 
 
 def test_bounds_in_another_unit_than_the_filter(server):
@@ -297,6 +302,8 @@ TEXTS = {
     "repeated.csv": "name,city\nann,oslo\nname,city\n#bob,\\N\n",
     "blank.tsv": "a\tb\n1\tx\n\t\n2\t\n",
     "single.csv": "word\nx\n \ny\n",
+    "single_null.csv": 'word\nx\n""\n"y"\n',
+    "row_names.csv": '"a","b"\n"one",1,"x"\n"two",2,"y"\n',
     "trailing.tbl": "1|a|\n2|b|\n",
     "packed.csv.gz": gzip.compress(b"a,b\n1,x\n2,y\n"),
     "flat.jsonl": '{"a": 1, "s": "\\u00e9\\"\\n", "d": "2024-02-29", "a": 2}\n\n{}\n'
