@@ -60,8 +60,10 @@ static enum status verify_listed(struct work *work, struct stretch stretch, stru
     struct file_list entries = {0};
     struct map by_path = {.arena = arena};
     TRY(storage_entries(work, roots_of_folder(arena, folder), folder, NULL, arena, &entries, err));
-    for (struct file_stat *now = entries.items; now < entries.items + entries.count; now++)
+    for (int i = 0; i < entries.count; i++) {
+        struct file_stat *now = &entries.items[i];
         *map_slot(&by_path, now->path, strlen(now->path)) = now;
+    }
     for (int i = 0; i < stretch.count; i++) {
         const struct file_stat *then = stat_at(stretch.input, stretch.first + i);
         TRY(compare_versions(then, map_get(&by_path, then->path, strlen(then->path)), err));

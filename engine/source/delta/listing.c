@@ -59,7 +59,8 @@ static struct log_listing sort_out(struct arena *arena, struct file_list files)
 {
     struct log_listing listing = {files};
     struct map parts = {.arena = arena};
-    for (const struct file_stat *file = files.items; file != files.items + files.count; file++) {
+    for (int i = 0; i < files.count; i++) {
+        const struct file_stat *file = &files.items[i];
         const char *rest = path_name(file->path);
         int64_t version;
         if (!take_number(&rest, VERSION_DIGITS, &version))

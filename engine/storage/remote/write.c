@@ -271,7 +271,8 @@ enum status remote_copy(struct work *work, struct copy_list copies, struct error
     uuid_generate_random(uuid);
     uuid_unparse_lower(uuid, uploading.mark);
     size_t part_count = 0;
-    for (const struct copy *copy = copies.items; copy < copies.items + copies.count; copy++) {
+    for (int i = 0; i < copies.count; i++) {
+        const struct copy *copy = &copies.items[i];
         int64_t bytes = copy->from.bytes, part_bytes = MAX(DIVIDE_UP(bytes, MAX_PARTS), PART_BYTES);
         size_t count =
             is_within_store(copy) || bytes <= part_bytes ? 0 : DIVIDE_UP(bytes, part_bytes);
