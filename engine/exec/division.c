@@ -31,13 +31,18 @@ bool exec_has_room(const struct exec *exec, size_t more_bytes)
     return memory_has_room((finishing_bytes + more_bytes) * side_by_side);
 }
 
+static enum status give_up(struct attempt *attempt, struct error *err)
+{
+    attempt->is_out_of_room = true;
+    return error_set(err, STATUS_OUT_OF_MEMORY, NULL, "an operator has no room for its rows");
+}
+
 enum status exec_check_room(const struct exec *exec, struct error *err)
 {
     struct attempt *attempt = exec->attempt;
     if (!attempt || attempt->is_final || exec_has_room(exec, 0))
         return STATUS_OK;
-    attempt->is_out_of_room = true;
-    return error_set(err, STATUS_OUT_OF_MEMORY, NULL, "an operator has no room for its rows");
+    return give_up(attempt, err);
 }
 
 const struct plan *division_stand_in(struct exec *exec, struct arena *arena,
@@ -95,6 +100,7 @@ enum status division_attempt(const struct division *division, const struct plan 
     exec.node = node;
     exec.attempt = attempt;
     struct watcher watcher = {{watcher_push}, division->out};
+    attempt->has_pushed = &watcher.has_pushed;
     attempt->memory.parent = &exec.work->memory;
     struct arena *arena = arena_create(&attempt->memory);
     if (shares)
@@ -103,6 +109,7 @@ enum status division_attempt(const struct division *division, const struct plan 
         attempt->is_final = true;
     enum status status = division->run(&exec, exec.node, arena, &watcher.consumer, err);
     arena_destroy(arena);
+    attempt->has_pushed = NULL;
     attempt->is_out_of_room =
         status == STATUS_OUT_OF_MEMORY && !attempt->is_final && !watcher.has_pushed &&
         (attempt->is_out_of_room || attempt->memory.peak_bytes >= BLAMELESS_BYTES);
@@ -159,13 +166,18 @@ static double scanned_rows(const struct plan *plan)
     return rows;
 }
 
+/* The node whose rows an operator holds. */
+static const struct plan *stored_node(const struct plan *node)
+{
+    return node->kind == PLAN_JOIN ? node->inputs.items[!node->join.build_left] : node;
+}
+
 /* An attempt that fails costs a second run of the inputs. It is left out if it is expected to fail,
  * and if the rows are so few beside those scanned that spilling them in vain would cost little. */
 static bool is_better_divided(const struct exec *exec)
 {
     const struct plan *node = exec->node;
-    const struct plan *stored =
-        node->kind == PLAN_JOIN ? node->inputs.items[!node->join.build_left] : node;
+    const struct plan *stored = stored_node(node);
     double bytes = 0, input_rows = 0;
     for (int i = 0; i < stored->output.count; i++) {
         const struct type *type = stored->output.items[i]->type;
@@ -185,16 +197,69 @@ static int64_t repeatable_bad_rows(const struct execution *execution)
     return execution->totals->bad_rows - execution->shared_bad_rows;
 }
 
+/* Elsewhere a node runs on many shares of the rows, of which some may fit. */
+static bool runs_on_all_rows(const struct exec *exec)
+{
+    return !exec->partition_lane && !exec->stand_ins;
+}
+
+void division_skip_attempt(const struct exec *exec, const struct plan *node)
+{
+    if (runs_on_all_rows(exec))
+        *map_slot(&exec->execution->divided_nodes, &node, sizeof node) = exec->execution;
+}
+
+static bool was_divided(const struct execution *execution, const struct plan *node)
+{
+    return map_get(&execution->divided_nodes, &node, sizeof node);
+}
+
+static int count_divided(const struct execution *execution, const struct plan *plan)
+{
+    int count = was_divided(execution, plan);
+    for (int i = 0; i < plan->inputs.count; i++)
+        count += count_divided(execution, plan->inputs.items[i]);
+    return count;
+}
+
+/* The next operator up, if it is to hold most of this one's rows and can still be given up. */
+static const struct exec *next_holder(const struct exec *exec)
+{
+    const unsigned passing = MATCH(PLAN_FILTER) | MATCH(PLAN_PROJECT) | MATCH(PLAN_LIMIT);
+    while (exec->parent && MATCH(exec->parent->node->kind) & passing)
+        exec = exec->parent;
+    const struct exec *above = exec->parent;
+    const struct attempt *attempt = above ? above->attempt : NULL;
+    if (!attempt || attempt->is_final || !attempt->has_pushed || *attempt->has_pushed)
+        return NULL;
+    const struct plan *stored = stored_node(above->node);
+    bool holds = stored == above->node ? 2 * stored->estimated_rows >= exec->node->estimated_rows
+                                       : stored == exec->node;
+    return holds ? above : NULL;
+}
+
+/* In a chain of operators that all lack room, each would run all those below it once in vain. So
+ * the longer the chain has become, the more of those above are given up along with this one. */
+static enum status give_up_holders(const struct exec *exec, struct error *err)
+{
+    const struct exec *top = exec, *next;
+    for (int more = (count_divided(exec->execution, exec->node) - 1) / 2;
+         more > 0 && (next = next_holder(top)); more--) {
+        top = next;
+        division_skip_attempt(top, top->node);
+    }
+    return top == exec ? STATUS_OK : give_up(top->attempt, err);
+}
+
 enum status division_run(const struct division *division, divider_fn *divider, struct error *err)
 {
     struct exec *exec = division->exec;
     struct execution *execution = exec->execution;
     const struct plan *node = exec->node;
     /* If a node above starts again too, this one goes straight to its divider. */
-    bool remembers = !exec->partition_lane && !exec->stand_ins;
+    bool remembers = runs_on_all_rows(exec);
     bool can_divide = may_divide(exec);
-    if (!remembers || !(map_get(&execution->divided_nodes, &node, sizeof node) ||
-                        (can_divide && is_better_divided(exec)))) {
+    if (!remembers || !can_divide || !(was_divided(execution, node) || is_better_divided(exec))) {
         int64_t bad_rows = repeatable_bad_rows(execution);
         struct attempt attempt = {.is_final = !can_divide};
         TRY(division_attempt(division, node, NULL, &attempt, err));
@@ -202,7 +267,10 @@ enum status division_run(const struct division *division, divider_fn *divider, s
             return STATUS_OK;
         if (remembers) {
             execution->totals->bad_rows -= repeatable_bad_rows(execution) - bad_rows;
-            *map_slot(&execution->divided_nodes, &node, sizeof node) = execution;
+            bool was_given_up = was_divided(execution, node);
+            division_skip_attempt(exec, node);
+            if (!was_given_up)
+                TRY(give_up_holders(exec, err));
         }
     }
     return division_descend(division, divider, NULL, 0, err);

@@ -25,6 +25,9 @@ typedef enum status divider_fn(const struct division *division, struct arena *ar
 
 /* Runs exec->node's operator and, if that has no room, its divider. */
 enum status division_run(const struct division *division, divider_fn *divider, struct error *err);
+/* Has the node go straight to its divider from now on. A divider says so of a node that it makes
+ * for the same rows, which would otherwise run the input in vain each time that it is made. */
+void division_skip_attempt(const struct exec *exec, const struct plan *node);
 /* Calls a divider, in an arena of its own. */
 enum status division_descend(const struct division *division, divider_fn *divider,
                              const struct share *shares, int depth, struct error *err);
@@ -37,6 +40,7 @@ struct attempt {
     size_t
         finishing_bytes; /* If the operator knows: what it needs beyond the rows that it stores. */
     atomic_bool is_out_of_room;
+    const atomic_bool *has_pushed; /* While division_attempt runs it. Otherwise NULL. */
 };
 
 /* Runs the operator for `node`, which is exec->node or a variant of it, on a share for each input.

@@ -260,6 +260,26 @@ def test_an_operator_that_is_not_expected_to_fit_reads_its_input_once(cramped):
     assert (reply["rows"][0][0], reply["stats"]["rows_scanned"]) == (0, 700000)
 
 
+@pytest.mark.parametrize(
+    "step, count",
+    [
+        ("(SELECT n FROM {} t SEMI JOIN range(50000) ON n = id)", 100),
+        ("(SELECT n + 1 AS n FROM {} t GROUP BY n)", 100),
+        ("(SELECT rank() OVER (ORDER BY n DESC) AS n FROM {} t)", 100),
+        ("(SELECT n FROM {} t ORDER BY -n LIMIT 1000)", 100),
+        ("(SELECT n FROM {} t ORDER BY -n OFFSET 1)", 60),
+    ],
+)
+def test_a_chain_of_spills_does_not_start_again_for_each(roomy, step, count):
+    roomy.query("CREATE OR REPLACE TABLE few AS SELECT id AS n FROM range(100)")
+    source = "few"
+    for _ in range(40):
+        source = step.format(source)
+    reply = roomy.query(f"SELECT count(n) FROM {source}", settings={"spill_threshold": 1})
+    assert reply["rows"] == [[count]]
+    assert reply["stats"]["rows_scanned"] <= 15 * 100
+
+
 def test_a_reply_larger_than_memory(cramped):
     expected = sorted((f"row number {i * 7919 % 400009}", i) for i in range(400000))
     reply = cramped.call("POST", "/v1/queries?format=objects", {"sql": f"{BIG} ORDER BY s"})

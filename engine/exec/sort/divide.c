@@ -218,6 +218,7 @@ enum status divide_top_n(const struct division *division, struct arena *arena,
     struct exec *exec = division->exec;
     struct plan sort = *exec->node, limit = sort;
     sort.kind = PLAN_SORT;
+    division_skip_attempt(exec, &sort);
     limit.kind = PLAN_LIMIT;
     limit.inputs = (struct plan_list){&(const struct plan *){&sort}, 1};
     exec_note_adapted(exec, exec->node, "sorted on disk: the first rows do not fit in memory");

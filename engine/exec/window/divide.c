@@ -25,8 +25,10 @@ enum status window_on_disk(const struct division *division, struct arena *arena,
         LIST_PUSH(arena, &sort.order.keys, key);
     }
     /* Presorted rows too: their partitions must follow the keys in turn, as their results will. */
-    if (sort.order.keys.count)
+    if (sort.order.keys.count) {
         input = plan_over(arena, input, sort);
+        division_skip_attempt(&exec, input);
+    }
     struct partitions *sorted;
     TRY(partitions_fill(&exec, arena, &(struct partitioning){input, NULL, 1, .is_on_disk = true},
                         &sorted, err));
