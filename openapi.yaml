@@ -1061,11 +1061,7 @@ components:
       properties:
         name: {type: string, pattern: "^[A-Za-z0-9_][A-Za-z0-9_.-]*$", maxLength: 128}
         dataset: {type: string}
-        kind:
-          type: string
-          description: One of the `index_kinds` that `GET /v1` lists.
-          default: covering
-          # The served copy has their names here, as an enum.
+        kind: {type: string, enum: [covering, zorder, skipping, lookup], default: covering}
         indexed_columns: {$ref: "#/components/schemas/Names"}
         included_columns: {$ref: "#/components/schemas/Names"}
         sketches:

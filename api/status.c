@@ -10,17 +10,6 @@ EMBED_TEXT(openapi_text, "openapi.yaml");
 static const double duration_bounds[DURATION_BUCKETS] = {0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1,
                                                          0.25,    1,     2.5,    10,   60,    600};
 
-/* Frees the buffer. */
-static enum status reply_buffer(struct exchange *exchange, const char *type, struct buffer *text,
-                                struct error *err)
-{
-    enum status status = buffer_status(text, err);
-    if (status == STATUS_OK)
-        status = reply_text(exchange, MHD_HTTP_OK, type, text->data, text->length, err);
-    buffer_free(text);
-    return status;
-}
-
 enum status list_routes(struct exchange *exchange, struct error *err)
 {
     json_t *paths = json_array();
@@ -49,17 +38,8 @@ enum status show_readiness(struct exchange *exchange, struct error *err)
 
 enum status show_specification(struct exchange *exchange, struct error *err)
 {
-    static const char mark[] = "# The served copy has their names here, as an enum.";
-    const char *at = strstr(openapi_text, mark);
-    json_t *kinds = index_describe_kinds();
-    struct buffer out = {0};
-    buffer_append(&out, openapi_text, (size_t)(at - openapi_text));
-    for (size_t i = 0; i < json_array_size(kinds); i++)
-        buffer_printf(&out, "%s%s", i ? ", " : "enum: [",
-                      field_text(json_array_get(kinds, i), "name"));
-    buffer_printf(&out, "]%s", at + strlen(mark));
-    json_decref(kinds);
-    return reply_buffer(exchange, "application/yaml", &out, err);
+    return reply_text(exchange, MHD_HTTP_OK, "application/yaml", openapi_text, strlen(openapi_text),
+                      err);
 }
 
 void metrics_count_request(const struct exchange *exchange, int64_t elapsed_ns)
@@ -160,5 +140,10 @@ enum status show_metrics(struct exchange *exchange, struct error *err)
           "Decoded columns and file metadata.");
     gauge(&out, "spill_bytes", (int64_t)spill_used_bytes(), "In spill files.");
     gauge(&out, "memory_resident_bytes", resident_bytes(), "The process's resident memory.");
-    return reply_buffer(exchange, "text/plain; version=0.0.4; charset=utf-8", &out, err);
+    enum status status = buffer_status(&out, err);
+    if (status == STATUS_OK)
+        status = reply_text(exchange, MHD_HTTP_OK, "text/plain; version=0.0.4; charset=utf-8",
+                            out.data, out.length, err);
+    buffer_free(&out);
+    return status;
 }

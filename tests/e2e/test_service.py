@@ -10,9 +10,8 @@ import urllib.request
 from contextlib import closing
 
 import pytest
-import yaml
 from checked import SPEC, Checked, follow, receive
-from lakedex import BINARY
+from lakedex import BINARY, ROOT
 
 
 @pytest.fixture(scope="module")
@@ -37,10 +36,9 @@ def test_every_route_and_parameter_is_in_the_specification(server):
     assert sorted(server.get("/v1")["routes"]) == sorted(documented)
     formats = SPEC["components"]["schemas"]["DatasetDefinition"]["properties"]["format"]["enum"]
     assert server.get("/v1")["formats"] == formats
-    served = yaml.load(server.request("GET", "/openapi.yaml").text, yaml.CSafeLoader)
-    kinds = served["components"]["schemas"]["IndexDefinition"]["properties"]["kind"].pop("enum")
-    assert kinds == [kind["name"] for kind in server.get("/v1")["index_kinds"]]
-    assert served == SPEC and {"covering", "zorder", "skipping", "lookup"} <= set(kinds)
+    kinds = SPEC["components"]["schemas"]["IndexDefinition"]["properties"]["kind"]["enum"]
+    assert sorted(kind["name"] for kind in server.get("/v1")["index_kinds"]) == sorted(kinds)
+    assert server.request("GET", "/openapi.yaml").text == (ROOT / "openapi.yaml").read_text()
     for route, parameters in documented.items():
         method, path = route.split()
         if path.startswith("/v1/"):
