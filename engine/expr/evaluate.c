@@ -76,6 +76,21 @@ static bool sets_size(const struct expr *expr, int arg)
            type_has_fixed_width(expr->args[arg]->type);
 }
 
+static bool calls_any(const struct expr *expr, const char *const *names, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (expr_is_call(expr, names[i]))
+            return true;
+    return false;
+}
+
+static bool is_simple_test(const struct expr *expr)
+{
+    static const char *const names[] = {"=",  "!=",  "<",      "<=",       ">",
+                                        ">=", "not", "isnull", "isnotnull"};
+    return calls_any(expr, names, COUNT_OF(names));
+}
+
 /* Whether an expression's own step is a loop over lanes, like a sum or a comparison of numbers. */
 static bool runs_in_lanes(const struct expr *expr)
 {
@@ -84,11 +99,9 @@ static bool runs_in_lanes(const struct expr *expr)
             return false;
     if (expr->kind != EXPR_CALL)
         return expr->kind == EXPR_AND || expr->kind == EXPR_OR;
-    static const char *const names[] = {"+", "-",  "*", "negative", "abs", "=",      "!=",
-                                        "<", "<=", ">", ">=",       "not", "isnull", "isnotnull"};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (expr_is_call(expr, names[i]))
-            return expr->type->id == TYPE_BOOLEAN || type_is_numeric(expr->type);
+    static const char *const names[] = {"+", "-", "*", "negative", "abs"};
+    if (is_simple_test(expr) || calls_any(expr, names, COUNT_OF(names)))
+        return expr->type->id == TYPE_BOOLEAN || type_is_numeric(expr->type);
     return expr_is_call(expr, "cast") && type_widens(expr->args[0]->type, expr->type);
 }
 
@@ -101,6 +114,21 @@ static int cost_of(const struct node *node)
     for (int i = 0; i < expr->arg_count && cost < COSTLY; i++)
         cost += node->args[i]->cost;
     return MIN(cost, COSTLY);
+}
+
+static bool is_brief(const struct node *node)
+{
+    static const char *const names[] = {"length", "octet_length", "startswith", "endswith"};
+    const struct expr *expr = node->expr;
+    if (expr->kind == EXPR_COLUMN || expr->kind == EXPR_CONSTANT)
+        return !type_is_nested(expr->type);
+    if (expr->kind != EXPR_IN && !runs_in_lanes(expr) && !is_simple_test(expr) &&
+        !calls_any(expr, names, COUNT_OF(names)))
+        return false;
+    for (int i = 0; i < expr->arg_count; i++)
+        if (!node->args[i]->is_brief)
+            return false;
+    return true;
 }
 
 static void compile_args(struct evaluator *evaluator, struct node *node)
@@ -143,6 +171,7 @@ static struct node *compile(struct evaluator *evaluator, const struct expr *expr
         compile_args(evaluator, node);
     }
     node->cost = cost_of(node);
+    node->is_brief = is_brief(node);
     if (expr->kind == EXPR_CONSTANT) {
         node->constant = vector_constant(evaluator->arena, &expr->constant);
         node->has_constant = true;
@@ -291,7 +320,7 @@ static enum status fill_memo(struct node *node, const struct scope *scope,
 }
 
 /* A dictionary of strings may have an entry for each row that isn't NULL, and far more entries than
- * one thread's rows use. Computing them all would then only add work. */
+ * one thread's rows use. Computing them all would then only add work, unless the node is brief. */
 static bool entries_repeat(struct entry_memo *memo, const struct scope *scope,
                            const struct vector *column)
 {
@@ -335,7 +364,7 @@ static bool memo_is_ready(struct node *node, const struct scope *scope, const st
                                     .used_capacity = memo->used_capacity,
                                     .values = memo->values};
     memo->rows_seen += scope->count;
-    if (memo->state == MEMO_COUNTING && entries_repeat(memo, scope, column) &&
+    if (memo->state == MEMO_COUNTING && (node->is_brief || entries_repeat(memo, scope, column)) &&
         2 * memo->rows_seen >= input->count) {
         struct error ignored;
         memo->state = fill_memo(node, scope, input, &ignored) ? MEMO_FAILED : MEMO_READY;

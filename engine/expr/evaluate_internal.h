@@ -22,6 +22,7 @@ struct node {
     bool may_swell; /* A number in the input sets the size of a value in it, as in repeat. */
     /* The vector operations that it takes, or COSTLY if it is more than a few plain ones. */
     int cost;
+    bool is_brief; /* Even for a long string, it takes about as long as fetching the value. */
     struct entry_memo *memo; /* Set if working once for each dictionary entry can pay. */
     union {
         bool must_pick;           /* CASE and COALESCE: blending has failed. */

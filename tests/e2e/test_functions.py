@@ -177,3 +177,23 @@ def test_replace_in_long_texts_agrees_with_python(server, old, new):
     rows = ", ".join(f"('{text}')" for text in texts)
     found = server.rows(f"SELECT replace(s, '{old}', '{new}') FROM VALUES {rows} t(s)")
     assert found == [[text.replace(old, new)] for text in texts]
+
+
+@pytest.mark.parametrize("text_count", [3000, 10**6])
+def test_expressions_on_a_large_dictionary_of_sparse_strings(server, text_count):
+    """The texts repeat or don't, and those that the guard leaves out cannot be cast."""
+    texts = [None if i % 5 else str(i * 7919 % text_count + 1) for i in range(120000)]
+    texts = [f"é{text}" if text and text.endswith("7") else text for text in texts]
+    path = server.folder / f"sparse_{text_count}.jsonl"
+    path.write_text("".join(json.dumps({"s": text}) + "\n" for text in texts))
+    server.register("sparse", path)
+    sql = """SELECT replace(s, '1', 'one'), length(s) + 1, s IS NULL OR s > '5',
+        IF(s LIKE 'é%', 0, CAST(s AS INT)) FROM sparse"""
+    expected = [
+        [s.replace("1", "one"), len(s) + 1, s > "5", 0 if s[0] == "é" else int(s)]
+        if s
+        else [None, None, True, None]
+        for s in texts
+    ]
+    for _ in range(2):  # The second run finds the column in the cache.
+        assert server.rows(sql) == expected

@@ -105,10 +105,12 @@ def test_a_window_over_all_rows_keeps_their_order(server, settings):
         "id * 7919 % 30011 + IF(id % 9001 = 9000, id, 0)",
         "id * 7919 % (3000 + id DIV 9) - id DIV 20",
         "IF(id DIV 5000 % 3 = 1, id DIV 40, id * 7919 % 20011)",
+        "IF(id % 2 = 0, -(id % 5003), id DIV 4096 * 1021 + id * 7 % 1021)",
     ],
 )
 def test_threads_that_find_the_same_groups_merge_them(server, key):
-    """The keys fill a range, or leave it now and then, widen it, or come in runs at times."""
+    """The keys fill a range, leave it now and then, widen it, come in runs at times, or are in
+    large part one thread's own."""
     rows = f"SELECT id, {key} AS k FROM range({4 * ROWS})"
     expected = {}
     for row, k in server.rows(rows):
