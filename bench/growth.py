@@ -130,7 +130,7 @@ def mostly_null(server: Server, rows: int) -> Timings:
 
 
 def spilled_joins(server: Server, rows: int) -> Timings:
-    """An operator may hold 2 MB at either size."""
+    """An operator may hold 256 KB: so little that both sizes are divided in the same way."""
     select = f"SELECT i, hash(i) % {rows} AS x, hash(-i) % {rows} AS y FROM range({rows}) t(i)"
     path = copied(f"growth_joins_{rows}.parquet", f"SELECT COLUMNS(*)::BIGINT FROM ({select})")
     server.register("t", path)
@@ -145,7 +145,7 @@ def spilled_joins(server: Server, rows: int) -> Timings:
     for name, join in joins.items():
         sql = f"SELECT count(*), sum(a.i) FROM t a {join}"
         spilled = partial(check_answer, server, sql, server.rows(sql))
-        yield name, median_seconds(partial(spilled, settings={"spill_threshold": 2 << 20})), None
+        yield name, median_seconds(partial(spilled, settings={"spill_threshold": 1 << 18})), None
 
 
 def sources(server: Server, rows: int) -> Timings:
