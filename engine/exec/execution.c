@@ -227,24 +227,28 @@ static bool computes_own_columns(const struct plan *plan)
 
 const bool *exec_needed_columns(const struct exec *exec, struct arena *arena)
 {
-    /* Each of a chain of joins asks, so what passes this many nodes is taken to be read. */
-    enum { NODES_EXAMINED = 32 };
+    /* Each of a chain of joins asks, so what passes this many nodes is taken to be read. So is what
+     * reaches a wide one: the plan has only columns that something reads, and few end there. */
+    enum { NODES_EXAMINED = 32, WIDTH_EXAMINED = 128 };
+    struct column_list output = exec->node->output;
+    bool *needed = RAW_ARRAY(arena, bool, output.count);
+    memset(needed, true, (size_t)output.count);
     struct expr_list exprs = {0};
     const struct exec *top = exec;
-    for (int i = 0; i < NODES_EXAMINED && top->parent && passes_columns_on(top->parent->node);
+    for (int i = 0; i < NODES_EXAMINED && top->parent && passes_columns_on(top->parent->node) &&
+                    top->node->output.count <= WIDTH_EXAMINED;
          i++) {
         top = top->parent;
         plan_exprs(arena, top->node, &exprs);
     }
+    if (top->node->output.count > WIDTH_EXAMINED)
+        return needed;
     struct column_set passed = {0};
     if (top->parent && computes_own_columns(top->parent->node))
         plan_exprs(arena, top->parent->node, &exprs);
     else
         passed = column_set_of(arena, top->node->output);
     struct column_set read = column_set_of(arena, exprs_columns(arena, exprs));
-
-    struct column_list output = exec->node->output;
-    bool *needed = RAW_ARRAY(arena, bool, output.count);
     for (int i = 0; i < output.count; i++)
         needed[i] =
             column_set_has(read, output.items[i]) || column_set_has(passed, output.items[i]);

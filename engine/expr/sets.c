@@ -55,6 +55,23 @@ struct column_list columns_distinct(struct arena *arena, struct column_list colu
     return distinct;
 }
 
+struct column_list columns_missing(struct arena *arena, struct column_list sought,
+                                   struct column_list columns)
+{
+    struct column_set unseen = column_set_of(arena, sought);
+    for (int i = 0, left = sought.count; left && i < columns.count; i++) {
+        if (column_set_has(unseen, columns.items[i])) {
+            column_set_remove(unseen, columns.items[i]);
+            left--;
+        }
+    }
+    struct column_list missing = {0};
+    for (int i = 0; i < sought.count; i++)
+        if (column_set_has(unseen, sought.items[i]))
+            LIST_PUSH(arena, &missing, sought.items[i]);
+    return missing;
+}
+
 static void append_reads(struct arena *arena, const struct expr *expr, struct column_list *reads)
 {
     if (expr->kind == EXPR_COLUMN) {

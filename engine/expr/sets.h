@@ -24,6 +24,10 @@ static inline bool expr_is_column_of(const struct expr *expr, struct column_set 
 
 /* The first of each, in their order. */
 struct column_list columns_distinct(struct arena *arena, struct column_list columns);
+/* Those of `sought`, which are distinct, that `columns` lacks. It stops once it has met them all.
+ */
+struct column_list columns_missing(struct arena *arena, struct column_list sought,
+                                   struct column_list columns);
 /* The columns that any of them reads, as expr_columns finds them. */
 struct column_list exprs_columns(struct arena *arena, struct expr_list exprs);
 

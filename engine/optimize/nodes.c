@@ -210,8 +210,11 @@ void join_add_terms(struct optimizer *optimizer, struct join *join, const struct
                     struct expr_list terms)
 {
     struct arena *arena = optimizer->arena;
-    struct column_set left_columns = column_set_of(arena, left->output);
-    struct expr_list rest = conjuncts_of(arena, join->condition);
+    struct expr_list rest = conjuncts_of(arena, join->condition), all = rest;
+    LIST_APPEND(arena, &all, terms);
+    struct column_list read = exprs_columns(arena, all);
+    struct column_list others = columns_missing(arena, read, left->output);
+    struct column_set left_columns = column_set_of(arena, columns_missing(arena, read, others));
     for (int i = 0; i < terms.count; i++) {
         struct join_key key;
         /* Keys are computed for every row, which one that can fail may be only if nothing stands

@@ -1,6 +1,8 @@
 /* engine/optimize/properties.c: facts that follow from a plan's shape. */
 #include "engine/optimize/properties.h"
 
+#include <limits.h>
+
 bool plan_is_empty(const struct plan *plan)
 {
     return plan->kind == PLAN_VALUES && !plan->rows.count;
@@ -150,12 +152,26 @@ static bool keeps_first_input(const struct plan *plan)
     return join->type == JOIN_LEFT || join->type == JOIN_SINGLE || join->type == JOIN_MARK;
 }
 
+/* How many of the plan's first columns hold all of these; INT_MAX if it lacks one. */
+static int span_of(const struct plan *plan, struct column_list columns)
+{
+    int span = 0;
+    for (int i = 0; i < columns.count; i++) {
+        int at = columns_find(plan->output, columns.items[i]->id);
+        span = MAX(span, at < 0 ? INT_MAX : at + 1);
+    }
+    return span;
+}
+
 const struct plan *plan_origin_of(const struct plan *plan, struct column_list columns)
 {
-    for (; keeps_first_input(plan); plan = input_of(plan))
-        for (int i = 0; i < columns.count; i++)
-            if (columns_find(input_of(plan)->output, columns.items[i]->id) < 0)
-                return plan;
+    /* A join's output begins with its left input's, so only a projection moves them. */
+    for (int span = span_of(plan, columns); keeps_first_input(plan); plan = input_of(plan)) {
+        if (plan->kind == PLAN_PROJECT)
+            span = span_of(input_of(plan), columns);
+        if (span > input_of(plan)->output.count)
+            break;
+    }
     return plan;
 }
 

@@ -54,13 +54,14 @@ static enum status check_key_sides(struct validation *validation, const struct p
 {
     struct arena *arena = validation->arena;
     for (int side = 0; plan->kind == PLAN_JOIN && side < 2; side++) {
-        struct column_set own = column_set_of(arena, plan->inputs.items[side]->output);
-        for (int i = 0; i < plan->join.keys.count; i++) {
-            const struct expr *key = join_key_side(plan->join.keys.items[i], side);
-            if (!expr_reads_only(arena, key, own))
-                return invalid(validation, "the other input has the columns of",
-                               expr_text(arena, key, true));
-        }
+        struct expr_list keys = {0};
+        for (int i = 0; i < plan->join.keys.count; i++)
+            LIST_PUSH(arena, &keys, join_key_side(plan->join.keys.items[i], side));
+        struct column_list missing =
+            columns_missing(arena, exprs_columns(arena, keys), plan->inputs.items[side]->output);
+        if (missing.count)
+            return invalid(validation, "a key's own input lacks the column",
+                           missing.items[0]->name);
     }
     return STATUS_OK;
 }
@@ -77,23 +78,21 @@ static enum status check_node(struct validation *validation, const struct plan *
     TRY(check_types(validation, plan));
     if (!outer.count)
         TRY(check_key_sides(validation, plan));
-    struct column_list visible = outer;
-    if (plan->kind == PLAN_SCAN)
-        LIST_APPEND(arena, &visible, plan->scan.columns);
-    for (int i = 0; i < plan->inputs.count; i++) {
-        bool is_lateral = plan->kind == PLAN_JOIN && plan->join.lateral;
-        TRY(check_node(validation, plan->inputs.items[i], is_lateral ? visible : outer));
-        if (plan->kind != PLAN_UNION)
-            LIST_APPEND(arena, &visible, plan->inputs.items[i]->output);
-    }
-    struct column_set set = column_set_of(arena, visible);
     struct expr_list exprs = {0};
     plan_exprs(arena, plan, &exprs);
-    for (int i = 0; i < exprs.count; i++)
-        if (!expr_reads_only(arena, exprs.items[i], set))
-            return invalid(validation, "no input has the columns of",
-                           expr_text(arena, exprs.items[i], true));
-    return STATUS_OK;
+    struct column_list missing = columns_missing(arena, exprs_columns(arena, exprs), outer);
+    if (plan->kind == PLAN_SCAN)
+        missing = columns_missing(arena, missing, plan->scan.columns);
+    /* The last input first, since in a chain of joins it is the narrow one. */
+    for (int i = plan->inputs.count - 1; i >= 0; i--) {
+        struct column_list visible = outer;
+        if (i && plan->kind == PLAN_JOIN && plan->join.lateral)
+            LIST_APPEND(arena, &visible, input_of(plan)->output);
+        TRY(check_node(validation, plan->inputs.items[i], visible));
+        missing = columns_missing(arena, missing, plan->inputs.items[i]->output);
+    }
+    return missing.count ? invalid(validation, "no input has the column", missing.items[0]->name)
+                         : STATUS_OK;
 }
 
 enum status plan_validate(struct arena *arena, const struct plan *plan, struct error *err)

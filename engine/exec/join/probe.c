@@ -18,7 +18,6 @@ struct prober {
     struct expr_list conditions;
     struct column_list condition_columns;
     struct int_list probe_positions, build_positions;
-    struct vector *null_row; /* A constant NULL for each column of the output. */
 };
 
 struct prober_lane {
@@ -59,6 +58,11 @@ static struct batch columns_of(const struct prober *prober, const struct join_in
     return (struct batch){output->row_count, count, output->columns + output->column_count - count};
 }
 
+static struct vector null_of(const struct join_input *input, int column, struct lane *lane)
+{
+    return vector_null(lane->scratch, input->plan->output.items[column]->type);
+}
+
 /* Pushes pairs. Without a batch the probe columns are NULL, and without probe_rows they are the
  * whole batch. Without build_rows there are no build columns. mark is for a MARK join. */
 static enum status emit(const struct prober *prober, struct lane *lane, const struct batch *batch,
@@ -69,13 +73,12 @@ static enum status emit(const struct prober *prober, struct lane *lane, const st
     const struct built_join *built = prober->built;
     struct arena_mark start = arena_mark(lane->scratch);
     int column_count = prober->exec->node->output.count;
-    struct batch output = {
-        pairs.count, column_count,
-        arena_copy(lane->scratch, prober->null_row, column_count * sizeof(struct vector))};
+    struct batch output = {pairs.count, column_count,
+                           RAW_ARRAY(lane->scratch, struct vector, column_count)};
     struct batch own = columns_of(prober, built->probe, &output);
-    for (int i = 0; batch && i < own.column_count; i++) {
-        if (built->probe->emitted[i])
-            own.columns[i] = batch->columns[i];
+    for (int i = 0; i < own.column_count; i++) {
+        own.columns[i] =
+            batch && built->probe->emitted[i] ? batch->columns[i] : null_of(built->probe, i, lane);
     }
     if (batch && pairs.probe_rows) {
         own.row_count = batch->row_count;
@@ -85,9 +88,10 @@ static enum status emit(const struct prober *prober, struct lane *lane, const st
     bool is_constant =
         built->build->row_count == 1 &&
         (!prober->keeps_probe_rows || (!built->join->keys.count && !built->join->condition));
-    for (int i = 0; pairs.build_rows && i < other.column_count; i++) {
-        if (built->build->input->emitted[i])
-            other.columns[i] = side_column(built->build, i, pairs.build_rows, is_constant);
+    for (int i = 0; i < other.column_count; i++) {
+        other.columns[i] = pairs.build_rows && built->build->input->emitted[i]
+                               ? side_column(built->build, i, pairs.build_rows, is_constant)
+                               : null_of(built->build->input, i, lane);
     }
     if (mark)
         output.columns[column_count - 1] = *mark;
@@ -441,15 +445,12 @@ enum status join_probe(struct exec *exec, struct arena *arena, const struct buil
     if (!built->build->row_count && !prober.keeps_probe_rows)
         return STATUS_OK;
     prober.lanes = lane_states_create(exec, arena, sizeof(struct prober_lane), start_lane, &prober);
-    struct column_list read = {0}, output = exec->node->output;
+    struct column_list read = {0};
     expr_conjuncts(arena, join->condition, &prober.conditions);
     if (join->condition)
         expr_columns(arena, join->condition, &read);
     prober.probe_positions = bind_condition(&prober, arena, built->probe, read);
     prober.build_positions = bind_condition(&prober, arena, built->build->input, read);
-    prober.null_row = RAW_ARRAY(arena, struct vector, output.count);
-    for (int i = 0; i < output.count; i++)
-        prober.null_row[i] = vector_null(arena, output.items[i]->type);
 
     if (built->stored_probe)
         TRY(side_visit(exec, built->stored_probe, built->fan_out, probe_stored_rows, &prober, err));
