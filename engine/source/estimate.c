@@ -145,6 +145,8 @@ static uint64_t filter_hash(const struct question *question, const struct expr *
         hash_combine(hash, expr->type->id << 16 | expr->type->precision << 8 | expr->type->scale);
     if (expr->kind == EXPR_CALL)
         hash = hash_combine(hash, (uintptr_t)expr->binding->function);
+    if (expr->kind == EXPR_IN)
+        hash = hash_combine(hash, expr->in.has_null);
     for (size_t i = 0; expr->kind == EXPR_IN && i < expr->in.count; i++)
         hash = hash_combine(hash, expr_constant(question->scratch, expr->in.values[i])->hash);
     for (int i = 0; i < expr->arg_count; i++)
@@ -152,11 +154,22 @@ static uint64_t filter_hash(const struct question *question, const struct expr *
     return hash;
 }
 
+/* Whether it has an array, a map or a struct as a value, which no hash tells from another. */
+static bool has_nested_value(const struct expr *expr)
+{
+    bool found = (expr->kind == EXPR_CONSTANT && type_is_nested(expr->type)) ||
+                 (expr->kind == EXPR_IN && type_is_nested(expr->args[0]->type));
+    for (int i = 0; i < expr->arg_count && !found; i++)
+        found = has_nested_value(expr->args[i]);
+    return found;
+}
+
 static bool find_trial(const struct question *question, struct expr_list filters,
                        struct trial *trial)
 {
     for (int i = 0; i < filters.count; i++) {
-        if (filters.items[i]->flags & (FUNCTION_VOLATILE | FUNCTION_SESSION))
+        if (filters.items[i]->flags & (FUNCTION_VOLATILE | FUNCTION_SESSION) ||
+            has_nested_value(filters.items[i]))
             return run_trial(question, filters, trial);
         trial->filters_hash =
             hash_combine(trial->filters_hash, filter_hash(question, filters.items[i]));

@@ -249,6 +249,16 @@ def test_the_parsed_plan_shows_strings_as_they_are_written(shop):
     assert parsed["children"][0]["condition"] == "(brand = 'b1')"
 
 
+def test_filters_that_differ_only_in_a_value_have_their_own_estimates(shop):
+    for condition, rows in {
+        "array_contains(array(1, 2), id)": 2,
+        "array_contains(array(1, 2, 3, 4, 5), id)": 5,
+        "(id NOT IN (1, 2, 3)) IS NULL OR id = 7": 1,
+        "(id NOT IN (1, 2, 3, NULL)) IS NULL OR id = 7": 37,
+    }.items():
+        assert shop.explain(f"FROM items WHERE {condition}")["physical"]["estimated_rows"] == rows
+
+
 def test_an_estimate_belongs_to_its_filter_and_its_files(shop):
     def estimates():
         filters = ("a IN (1, 2)", "a IN (1, 9)", "b IN (1, 2)", "a IN (1, 2)")
