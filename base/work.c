@@ -196,6 +196,16 @@ static void call_workers(struct pool *pool, int count, bool beside)
     }
 }
 
+/* How many free lanes have a task to run. It counts every run's, since a worker that is on its way
+ * for one cannot come for another too. */
+static int wanted_lanes(const struct pool *pool)
+{
+    size_t tasks = 0, lanes = (size_t)pool->free_count;
+    for (const struct run *run = pool->runs; run && tasks < lanes; run = run->next)
+        tasks += run->task_count - run->next_task;
+    return (int)MIN(tasks, lanes);
+}
+
 static void spin_pause(void)
 {
 #if defined(__x86_64__)
@@ -268,8 +278,7 @@ static void serve(struct pool *pool, const struct run *own)
     for (struct run *run; (run = choose_run(pool, lane)) && (!own || run == own);)
         run_next_task(pool, run, lane);
     pool->free_lanes[pool->free_count++] = lane;
-    if (pool->runs)
-        call_workers(pool, 1, false);
+    call_workers(pool, wanted_lanes(pool), false);
 }
 
 static enum status run_outside_pool(struct work *work, size_t number, task_fn *task, void *state,
@@ -313,7 +322,7 @@ enum status work_run(struct work *work, size_t task_count, task_fn *task, void *
     run.next = pool->runs;
     pool->runs = &run;
     pool->waiting_runs++;
-    call_workers(pool, (int)MIN((size_t)pool->free_count, task_count - done) - 1, true);
+    call_workers(pool, wanted_lanes(pool) - 1, true);
     if (pool->free_count > 0)
         serve(pool, &run);
     if (!run.ended && !pool->runs) {

@@ -1,11 +1,15 @@
 /* tests/unit/base_test.c: memory accounts, lists, names and the worker pool. */
+#include <pthread.h>
+#include <sched.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
+#include <unistd.h>
 
 #include <cmocka.h>
 
 #include "base/buffer.h"
+#include "base/clock.h"
 #include "base/map.h"
 #include "base/text.h"
 #include "base/work.h"
@@ -129,6 +133,57 @@ static void the_pool_reports_the_first_failure(void **state)
     pool_destroy(work.pool);
 }
 
+#define MEETING_SIZE 4
+
+struct meeting {
+    struct pool *pool;
+    atomic_int started_jobs, begun_tasks;
+    atomic_bool gave_up;
+};
+
+/* Ends only once all tasks of both jobs have begun. */
+static enum status meet_others(void *state, size_t task, int lane, struct error *err)
+{
+    (void)task, (void)lane, (void)err;
+    struct meeting *meeting = state;
+    int64_t give_up_ns = clock_steady_ns() + 20000000000;
+    for (meeting->begun_tasks++; meeting->begun_tasks < MEETING_SIZE && !meeting->gave_up;
+         sched_yield())
+        if (clock_steady_ns() > give_up_ns)
+            meeting->gave_up = true;
+    return STATUS_OK;
+}
+
+static void *run_half_of_meeting(void *state)
+{
+    struct meeting *meeting = state;
+    struct work work = {.pool = meeting->pool};
+    struct error err;
+    for (meeting->started_jobs++; meeting->started_jobs < 2;)
+        sched_yield();
+    return work_run(&work, MEETING_SIZE / 2, meet_others, meeting, &err) == STATUS_OK ? NULL
+                                                                                      : state;
+}
+
+static void jobs_that_arrive_together_get_every_lane(void **state)
+{
+    (void)state;
+    struct pool *pool;
+    struct error err;
+    assert_int_equal(pool_create(MEETING_SIZE, &pool, &err), STATUS_OK);
+    for (int round = 0; round < 200; round++) {
+        usleep(1000); /* The workers fall asleep. */
+        struct meeting meeting = {pool};
+        pthread_t other;
+        assert_int_equal(pthread_create(&other, NULL, run_half_of_meeting, &meeting), 0);
+        run_half_of_meeting(&meeting);
+        pthread_join(other, NULL);
+        assert_int_equal(meeting.begun_tasks, MEETING_SIZE);
+        assert_false(meeting.gave_up);
+    }
+    pool_destroy(pool);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -137,6 +192,7 @@ int main(void)
         cmocka_unit_test(copies_of_a_list_stay_apart),
         cmocka_unit_test(names_ignore_letter_case),
         cmocka_unit_test(invalid_utf8_is_found_anywhere),
-        cmocka_unit_test(the_pool_reports_the_first_failure)};
+        cmocka_unit_test(the_pool_reports_the_first_failure),
+        cmocka_unit_test(jobs_that_arrive_together_get_every_lane)};
     return cmocka_run_group_tests_name("base", tests, NULL, NULL);
 }
