@@ -127,8 +127,11 @@ def test_documents_and_backups_beside_the_data_are_left_out(lake):
     lake.write({"a.csv": "k\n1\n", "README.txt": "About k\n", "notes.md": "# k\n"})
     lake.register("t", lake.lake)
     lake.write({name: "k\n2\n" for name in ("a.csv.bak", "a.csv~", "b.csv.crdownload")})
+    for ending in ("part", "old", "download", "backup", "filepart", "1f2e3d4c.partial"):
+        lake.write({f"a.csv.{ending}": "k\n2\n"})
     lake.write({"license.csv": "k\n3\n", "000000_0": "k\n4\n"})
-    assert keys(lake) == [1, 3, 4]
+    lake.write({"0001.part": "k\n5\n", "sales.2024.part": "k\n6\n"})
+    assert keys(lake) == [1, 3, 4, 5, 6]
     lake.register("t", f"{lake.lake}/*.bak", format="csv")
     assert keys(lake) == [2]
 
