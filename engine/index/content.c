@@ -47,31 +47,26 @@ static json_t *listed_reading_json(struct arena *arena, const struct index_sourc
         source->table->reading.format->vouch ? json_integer((json_int_t)text_unit_bytes) : NULL);
 }
 
-/* The option is one pattern, or one for each of some columns. */
-static bool reads_zone_names(json_t *option)
+static bool has_microseconds(const struct type *type)
 {
-    for (void *at = json_object_iter(option); at; at = json_object_iter_next(option, at))
-        if (reads_zone_names(json_object_iter_value(at)))
-            return true;
-    return json_is_string(option) && strchr(json_string_value(option), 'z');
+    return type->id == TYPE_TIMESTAMP || type->id == TYPE_TIMESTAMP_NTZ ||
+           type->id == TYPE_TIME_INTERVAL;
 }
 
 /* Whether a build before VALUES_REVISION may have stored other values: what a function gives, a MAP
- * from JSON with a repeated key, a time read with the pattern letter z, or "" from a CSV file of
- * one column. */
+ * from JSON with a repeated key, a time that had nanoseconds or a zone's name, or "" from a CSV file
+ * of one column, which a wider dataset may have too. */
 static bool holds_revised_values(const struct index_source *source,
                                  const struct stored_columns *stored)
 {
     const char *format = source->table->reading.format->name;
     for (int i = 0; i < stored->exprs.count; i++) {
         const struct expr *expr = stored->exprs.items[i];
-        if (expr->kind != EXPR_COLUMN ||
-            (strcmp(format, "json") == 0 && !type_is_ordered(expr->type)))
+        if (expr->kind != EXPR_COLUMN || type_has(expr->type, has_microseconds) ||
+            (strcmp(format, "json") == 0 && !type_is_ordered(expr->type)) ||
+            (strcmp(format, "csv") == 0 && expr->type->layout == LAYOUT_STRING))
             return true;
     }
-    const json_t *options = field_get(source->dataset->definition, "options");
-    if (reads_zone_names(json_object_get(options, "timestamp_format")))
-        return true;
     size_t partitions =
         json_array_size(field_get(source->dataset->definition, "partition_columns"));
     return strcmp(format, "csv") == 0 && (size_t)source->table->schema.count == partitions + 1;

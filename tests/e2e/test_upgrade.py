@@ -58,13 +58,16 @@ def write_home(archive):
 
 
 def unpack(archive, home):
-    """As if it had been written just now, so that nothing in it expires."""
+    """As if it had been written just now, so that nothing in it expires or waits for a refresh."""
     with tarfile.open(archive) as tar:
         tar.extractall(home)
     for result in (home / "results").iterdir():
         result.touch()
     with closing(sqlite3.connect(home / "catalog.db")) as catalog, catalog:
         catalog.execute("UPDATE jobs SET ended_us = ?", [int(time.time() * 1e6)])
+        for name in ("covering", "lookup"):
+            revise = "UPDATE entries SET body = json_set(body, ?, 1) WHERE name = ?"
+            catalog.execute(revise, [REVISION, name])
 
 
 def check_answers(server, rows):
@@ -102,11 +105,13 @@ def test_an_earlier_home(archive, tmp_path):
     "name, text, key, included, condition",
     [
         ("a.csv", 's\n""\n' + "word\n" * 3000, "s", [], "s IS NULL"),
-        ("a.csv", "s,n\nONE,1\n" + "word,2\n" * 3000, "lower(s)", ["s"], "lower(s) = 'one'"),
+        ("a.csv", "m,n\n-1,1\n" + "5,2\n" * 3000, "abs(m)", ["n", "m"], "abs(m) = 1"),
         ("a.json", '{"n":1,"m":{"a":1,"a":2}}\n' + '{"n":2}\n' * 3000, "n", ["m"], "n = 1"),
         ("a.csv", "n,t\n1,2020 EST\n" + "2,2020 UTC\n" * 3000, "n", ["t"], "n = 1"),
+        ("a.csv", "n,s\n1,\n" + "2,word\n" * 3000, "n", ["s"], "n = 1"),
+        ("a.json", '{"n":1,"a":["2020-01-01 10:00:00"]}\n' + '{"n":2}\n' * 3000, "n", ["a"], "n=1"),
     ],
-    ids=["lone quotes", "expression", "map", "zone"],
+    ids=["lone quotes", "expression", "map", "zone", "string of a wider file", "nested time"],
 )
 def test_an_index_of_revised_values_waits_for_a_refresh(name, text, key, included, condition):
     count = f"SELECT count(*) FROM t WHERE {condition}"
