@@ -180,8 +180,8 @@ void scan_split_morsels(struct scan *scan)
     const struct table *table = request->table;
     int64_t lane_count = work_lane_count(scan->work), rows_left = 0;
     /* A region's scans are serial, and a filter on an index's key leaves little of a unit. */
-    if (lane_count == 1 || request->partition_count ||
-        table->picker || scan_has_ends(request->ends) || (table->index && scan->steps.count))
+    if (lane_count == 1 || request->partition_count || table->picker ||
+        scan_has_ends(request->ends) || (table->index && scan->steps.count))
         return;
     for (size_t i = 0; i < scan->morsel_count; i++)
         rows_left += recorded_rows(scan, scan->morsels[i]);
