@@ -1,7 +1,6 @@
 /* engine/storage/glob.c: globs, and the names that are not data. */
 #include "engine/storage/glob.h"
 
-#include <ctype.h>
 #include <fnmatch.h>
 #include <strings.h>
 
@@ -30,26 +29,25 @@ bool name_is_hidden(const char *name)
            ends_with_any(name, markers, COUNT_OF(markers));
 }
 
-/* "a.csv.part" is a copy of "a.csv", while "0001.part" and "sales.2024.old" may be data. */
+/* "a.csv.part" is a copy of "a.csv", while "0001.part" and "sales.east.old" may be data. */
 static bool is_marked_copy(const char *name)
 {
     static const char *const marks[] = {".part", ".old", ".temp", ".download"};
-    if (!ends_with_any(name, marks, COUNT_OF(marks)))
-        return false;
-    const char *extension = memrchr(name, '.', (size_t)(strrchr(name, '.') - name));
-    return extension && isalpha((uint8_t)extension[1]);
+    return ends_with_any(name, marks, COUNT_OF(marks)) &&
+           fnmatch("*.@(parquet|[ctp]sv|txt|?(nd|geo)json|jsonl|gz|zst|bz2).+([a-z])", name,
+                   FNM_EXTMATCH | FNM_CASEFOLD) == 0;
 }
 
 /* What people keep beside data. Reading a backup or a partial download would double rows. Only
  * known kinds are listed, since leaving out a data file with an odd name would lose rows. */
 static bool is_stray(const char *name)
 {
-    static const char *const suffixes[] = {
-        ".md",  ".rst", ".pdf",        ".html",       ".docx",
-        ".png", ".jpg", ".svg",        ".py",         ".ipynb",
-        ".r",   ".sh",  ".sql",        ".yml",        ".yaml",
-        ".crc", ".md5", ".sha256",     ".bak",        ".orig",
-        "~",    ".tmp", ".crdownload", ".inprogress", ".backup", ".partial", ".filepart", ".opdownload", ":Zone.Identifier"};
+    static const char *const companions[] = {".md",  ".rst", ".pdf",  ".html",  ".docx", ".png",
+                                             ".jpg", ".svg", ".py",   ".ipynb", ".r",    ".sh",
+                                             ".sql", ".yml", ".yaml", ".crc",   ".md5",  ".sha256"};
+    static const char *const leftovers[] = {
+        ".bak",    ".orig",    "~",         ".tmp",        ".crdownload",     ".inprogress",
+        ".backup", ".partial", ".filepart", ".opdownload", ":Zone.Identifier"};
     static const char *const documents[] = {"README",  "Readme", "readme",
                                             "LICENSE", "NOTICE", "CHANGELOG"};
     for (size_t i = 0; i < COUNT_OF(documents); i++) {
@@ -58,7 +56,9 @@ static bool is_stray(const char *name)
             (!name[length] || strcasecmp(name + length, ".txt") == 0))
             return true;
     }
-    return strncmp(name, "~$", 2) == 0 || is_marked_copy(name) || ends_with_any(name, suffixes, COUNT_OF(suffixes));
+    return strncmp(name, "~$", 2) == 0 || is_marked_copy(name) ||
+           ends_with_any(name, companions, COUNT_OF(companions)) ||
+           ends_with_any(name, leftovers, COUNT_OF(leftovers));
 }
 
 /* A glob that spells out how its files' names end gets those files, whatever they are. */

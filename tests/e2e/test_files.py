@@ -130,7 +130,7 @@ def test_documents_and_backups_beside_the_data_are_left_out(lake):
     for ending in ("part", "old", "download", "backup", "filepart", "1f2e3d4c.partial"):
         lake.write({f"a.csv.{ending}": "k\n2\n"})
     lake.write({"license.csv": "k\n3\n", "000000_0": "k\n4\n"})
-    lake.write({"0001.part": "k\n5\n", "sales.2024.part": "k\n6\n"})
+    lake.write({"0001.part": "k\n5\n", "sales.east.part": "k\n6\n"})
     assert keys(lake) == [1, 3, 4, 5, 6]
     lake.register("t", f"{lake.lake}/*.bak", format="csv")
     assert keys(lake) == [2]
