@@ -28,6 +28,20 @@ static inline TARGET_AVX2 uint64_t pack_64_avx2(const uint8_t *mask)
     __m256i high = _mm256_slli_epi16(_mm256_loadu_si256((const __m256i *)(mask + 32)), 7);
     return (uint32_t)_mm256_movemask_epi8(low) | (uint64_t)_mm256_movemask_epi8(high) << 32;
 }
+
+/* Lists the rows of the set bits, and may write up to 64 numbers. */
+static inline TARGET_AVX512 void list_64_avx512(uint64_t bits, uint32_t first, uint32_t *rows)
+{
+    __m512i numbers =
+        _mm512_add_epi32(_mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15),
+                         _mm512_set1_epi32((int)first));
+    for (int at = 0; at < 64; at += 16) {
+        uint16_t part = (uint16_t)(bits >> at);
+        _mm512_storeu_si512(rows, _mm512_mask_compress_epi32(numbers, part, numbers));
+        rows += __builtin_popcount(part);
+        numbers = _mm512_add_epi32(numbers, _mm512_set1_epi32(16));
+    }
+}
 #endif
 
 /* A bit for each of 64 bytes. */
@@ -53,6 +67,13 @@ KERNEL(size_t, list_rows, (const uint8_t *mask, size_t count, uint32_t *restrict
     for (; row + 64 <= count; row += 64) {
         uint64_t bits = pack_64(isa, mask + row);
         int set_count = __builtin_popcountll(bits);
+#if HAVE_X86
+        if (isa == ISA_AVX512) {
+            list_64_avx512(bits, row, rows + found);
+            found += (size_t)set_count;
+            continue;
+        }
+#endif
         if (set_count <= 6) {
             /* A fixed number of steps, because a loop that stops early would be mispredicted. */
             for (int i = 0; i < 6; i++, bits &= bits - 1)
