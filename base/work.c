@@ -292,6 +292,43 @@ static enum status run_outside_pool(struct work *work, size_t number, task_fn *t
     return status;
 }
 
+/* A thread that is in a task waits for no lane, since those who hold them may be waiting for it. */
+static enum status run_in_pool(struct work *work, size_t first_task, size_t task_count,
+                               task_fn *task, void *state, struct error *err)
+{
+    struct pool *pool = work->pool;
+    struct run run = {.work = work,
+                      .task = task,
+                      .state = state,
+                      .task_count = task_count,
+                      .next_task = first_task,
+                      .failed_task = SIZE_MAX,
+                      .err = err,
+                      .ended_signal = PTHREAD_COND_INITIALIZER};
+    set_patient(true);
+    pthread_mutex_lock(&pool->mutex);
+    work->served_ns = MAX(work->served_ns, pool->floor_ns);
+    run.next = pool->runs;
+    pool->runs = &run;
+    pool->waiting_runs++;
+    call_workers(pool, wanted_lanes(pool) - !current.holds_lane, true);
+    if (!current.holds_lane && pool->free_count > 0)
+        serve(pool, &run);
+    while (current.lane >= 0 && run.next_task < task_count)
+        run_next_task(pool, &run, current.lane);
+    if (!run.ended && !pool->runs) {
+        pthread_mutex_unlock(&pool->mutex);
+        for (int64_t until = clock_steady_ns() + SPIN_NS; !run.ended && clock_steady_ns() < until;)
+            spin_pause();
+        pthread_mutex_lock(&pool->mutex);
+    }
+    while (!run.ended)
+        pthread_cond_wait(&run.ended_signal, &pool->mutex);
+    pthread_mutex_unlock(&pool->mutex);
+    pthread_cond_destroy(&run.ended_signal);
+    return run.status;
+}
+
 enum status work_run(struct work *work, size_t task_count, task_fn *task, void *state,
                      struct error *err)
 {
@@ -306,36 +343,15 @@ enum status work_run(struct work *work, size_t task_count, task_fn *task, void *
         TRY(run_outside_pool(work, done, task, state, err));
         work->head_start_ns += clock_steady_ns() - start_ns;
     }
-    if (done == task_count)
-        return STATUS_OK;
-    struct run run = {.work = work,
-                      .task = task,
-                      .state = state,
-                      .task_count = task_count,
-                      .next_task = done,
-                      .failed_task = SIZE_MAX,
-                      .err = err,
-                      .ended_signal = PTHREAD_COND_INITIALIZER};
-    set_patient(true);
-    pthread_mutex_lock(&pool->mutex);
-    work->served_ns = MAX(work->served_ns, pool->floor_ns);
-    run.next = pool->runs;
-    pool->runs = &run;
-    pool->waiting_runs++;
-    call_workers(pool, wanted_lanes(pool) - 1, true);
-    if (pool->free_count > 0)
-        serve(pool, &run);
-    if (!run.ended && !pool->runs) {
-        pthread_mutex_unlock(&pool->mutex);
-        for (int64_t until = clock_steady_ns() + SPIN_NS; !run.ended && clock_steady_ns() < until;)
-            spin_pause();
-        pthread_mutex_lock(&pool->mutex);
-    }
-    while (!run.ended)
-        pthread_cond_wait(&run.ended_signal, &pool->mutex);
-    pthread_mutex_unlock(&pool->mutex);
-    pthread_cond_destroy(&run.ended_signal);
-    return run.status;
+    return done < task_count ? run_in_pool(work, done, task_count, task, state, err) : STATUS_OK;
+}
+
+enum status work_share(struct work *work, size_t task_count, task_fn *task, void *state,
+                       struct error *err)
+{
+    if (!work->pool || task_count <= 1)
+        return work_run(work, task_count, task, state, err);
+    return run_in_pool(work, 0, task_count, task, state, err);
 }
 
 /* The other jobs' tasks run on this thread, above the task that yields. */

@@ -174,6 +174,10 @@ struct format {
     int64_t (*column_bytes)(const struct file_layout *layout, size_t unit, int column);
     /* Whether decoding the column's part of the unit takes far longer than copying its values. */
     bool (*is_costly)(const struct file_layout *layout, size_t unit, int column);
+    /* Does the slow start of reading those columns of the loaded unit, through work_share. What
+     * fails is left for `read` to report. */
+    void (*start_columns)(void *reader, struct int_list columns, const struct row_choice *choice,
+                          struct arena *scratch);
     /* Of the loaded unit. *page_count is 0 when the file has no page index. */
     enum status (*page_zones)(void *reader, int column, struct arena *arena,
                               const struct page_zone **pages, size_t *page_count,

@@ -280,6 +280,7 @@ static enum status scan_span(struct scan_lane *lane, struct outlet *outlet,
     TRY(lane_filter(lane, &choice, err));
     if (choice.count == 0)
         return STATUS_OK;
+    TRY(lane_share_columns(lane, &choice, err));
     bool can_wait = choice.rows && choice.count <= BATCH_ROWS / 2;
     for (int i = 0; can_wait && i < lane->scan->request->output_count; i++) {
         TRY(lane_decide(lane, i, &choice, err));
@@ -393,6 +394,9 @@ enum status scan_morsel(struct scan *scan, size_t morsel, int lane_index, struct
     struct scan_lane *lane = scan->lanes[lane_index];
     struct morsel place = scan->morsels[morsel];
     lane->scratch = scratch;
+    size_t lane_count = (size_t)work_lane_count(scan->work);
+    lane->wants_help = lane_count > 1 && scan->morsel_count - morsel <= lane_count &&
+                       !scan->request->partition_count && !scan->ahead;
     if (scan->ahead)
         TRY(scan_ahead_enter(scan, morsel, err));
     struct scan_file *file = &scan->files[place.file];

@@ -362,6 +362,26 @@ static bool should_cache(const struct scan_lane *lane, struct stripe *stripe, in
     return (!is_sparse || was_read) && cache_make_room(request->table->cache);
 }
 
+enum status lane_share_columns(struct scan_lane *lane, const struct row_choice *choice,
+                               struct error *err)
+{
+    const struct scan_request *request = lane->scan->request;
+    const struct format *format = request->table->reading.format;
+    if (!lane->wants_help || !format->start_columns)
+        return STATUS_OK;
+    lane->wants_help = false;
+    struct int_list positions = {0};
+    for (int i = 0; i < request->output_count; i++) {
+        if (lane->columns[i].source == FROM_UNDECIDED && request->positions[i] >= 0)
+            LIST_PUSH(lane->scratch, &positions, request->positions[i]);
+    }
+    if (positions.count < 2)
+        return STATUS_OK;
+    TRY(lane_load(lane, err));
+    format->start_columns(lane->reader, positions, choice, lane->scratch);
+    return STATUS_OK;
+}
+
 enum status lane_decide(struct scan_lane *lane, int column, const struct row_choice *choice,
                         struct error *err)
 {

@@ -103,6 +103,7 @@ struct scan_lane {
     struct scan_file *file;
     uint32_t unit, row_count;
     bool is_loaded;
+    bool wants_help;     /* It is so late in the scan that other lanes will be idle. */
     bool reads_part;     /* Pruning has left only some of its pages. */
     struct fetch *fetch; /* Of columns that were not fetched ahead, or NULL. */
     struct arena *scratch;
@@ -175,6 +176,9 @@ enum status lane_count_rows(struct scan_lane *lane, struct error *err);
 enum status lane_load(struct scan_lane *lane, struct error *err);
 /* Loads just the row at that place, as row 0, in a format that can. The cache plays no part. */
 enum status lane_load_row(struct scan_lane *lane, int64_t place, struct error *err);
+/* If the lane wants help, lets others start the output columns that are still undecided. */
+enum status lane_share_columns(struct scan_lane *lane, const struct row_choice *choice,
+                               struct error *err);
 /* Settles where a column comes from, and may put it in the cache. */
 enum status lane_decide(struct scan_lane *lane, int column, const struct row_choice *choice,
                         struct error *err);

@@ -442,3 +442,28 @@ def test_the_julian_calendar(server, marks, root, expected):
         assert matches(server, f"d = DATE'{expected}'") == 1
     else:
         assert "Julian" in refusal(server, None)
+
+
+@pytest.mark.parametrize("compression", ["snappy", "zstd", "none"])
+@pytest.mark.parametrize("page_bytes", [100_000, 10**8])
+def test_a_lone_row_group_whose_columns_are_expanded_side_by_side(server, compression, page_bytes):
+    draw = random.Random(7)
+    rows = [
+        [i, draw.getrandbits(60), f"{draw.getrandbits(90):x}" if i % 7 else None, draw.random()]
+        for i in range(60_000)
+    ]
+    table = dict(zip(("k", "n", "s", "x"), zip(*rows)))
+    path = register_table(
+        server, table, compression=compression, data_page_size=page_bytes,
+        use_dictionary=["n"], write_page_checksum=True,
+    )
+    assert server.rows("SELECT * FROM t WHERE k = 41234") == [rows[41234]]
+    assert server.rows("SELECT * FROM t ORDER BY x LIMIT 3") == sorted(rows, key=lambda r: r[3])[:3]
+    assert server.rows("SELECT * FROM t") == rows
+
+    content = bytearray(path.read_bytes())
+    content[pq.read_metadata(path).row_group(0).column(2).data_page_offset + 1000] ^= 1
+    damaged = new_path(server)
+    damaged.write_bytes(content)
+    assert "checksum" in refusal(server, damaged)
+    assert server.rows("SELECT n, x FROM t WHERE k = 3") == [rows[3][1::2]]

@@ -184,6 +184,29 @@ static void jobs_that_arrive_together_get_every_lane(void **state)
     pool_destroy(pool);
 }
 
+static enum status share_meeting(void *state, size_t task, int lane, struct error *err)
+{
+    (void)lane;
+    struct meeting *meeting = state;
+    struct work work = {.pool = meeting->pool};
+    return task ? STATUS_OK : work_share(&work, MEETING_SIZE, meet_others, meeting, err);
+}
+
+static void idle_lanes_take_parts_of_a_task(void **state)
+{
+    (void)state;
+    struct work work = {0};
+    struct error err;
+    assert_int_equal(pool_create(MEETING_SIZE, &work.pool, &err), STATUS_OK);
+    for (size_t round = 0; round < 100; round++) {
+        struct meeting meeting = {work.pool};
+        assert_int_equal(work_run(&work, 1 + round % 5, share_meeting, &meeting, &err), STATUS_OK);
+        assert_int_equal(meeting.begun_tasks, MEETING_SIZE);
+        assert_false(meeting.gave_up);
+    }
+    pool_destroy(work.pool);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -193,6 +216,7 @@ int main(void)
         cmocka_unit_test(names_ignore_letter_case),
         cmocka_unit_test(invalid_utf8_is_found_anywhere),
         cmocka_unit_test(the_pool_reports_the_first_failure),
-        cmocka_unit_test(jobs_that_arrive_together_get_every_lane)};
+        cmocka_unit_test(jobs_that_arrive_together_get_every_lane),
+        cmocka_unit_test(idle_lanes_take_parts_of_a_task)};
     return cmocka_run_group_tests_name("base", tests, NULL, NULL);
 }

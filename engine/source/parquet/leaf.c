@@ -394,8 +394,9 @@ static enum status pass_rows(struct leaf *leaf, int64_t rows, struct leaf_entrie
     return STATUS_OK;
 }
 
-/* Makes `row` the next one. Without repetition, its page is then the current one. */
-static enum status seek(struct leaf *leaf, int64_t row, struct arena *scratch, struct error *err)
+/* Moves to no later than `row`. Without repetition, its page is then the current one. */
+static enum status approach(struct leaf *leaf, int64_t row, struct arena *scratch,
+                            struct error *err)
 {
     struct page_stream *pages = &leaf->pages;
     bool is_repeated = leaf->node->slot_repetition;
@@ -410,8 +411,13 @@ static enum status seek(struct leaf *leaf, int64_t row, struct arena *scratch, s
         if (pages->place_count && pages_find_place(pages, row)->first_row > leaf->row)
             move_to(leaf, *pages_find_place(pages, row));
     }
-    if (!is_repeated && leaf->entries_left == 0)
-        TRY(next_page(leaf, row, err));
+    return !is_repeated && leaf->entries_left == 0 ? next_page(leaf, row, err) : STATUS_OK;
+}
+
+/* Makes `row` the next one. */
+static enum status seek(struct leaf *leaf, int64_t row, struct arena *scratch, struct error *err)
+{
+    TRY(approach(leaf, row, scratch, err));
     return pass_rows(leaf, row - leaf->row, NULL, scratch, err);
 }
 
@@ -552,14 +558,25 @@ static struct take next_take(const struct row_choice *choice, uint32_t done, uin
     return span == count ? take_all(count) : (struct take){span, count, rows, rows[0]};
 }
 
-enum status leaf_read(struct leaf *leaf, int64_t first_row, const struct row_choice *choice,
-                      struct arena *scratch, struct vector *out, struct error *err)
+static int64_t chosen_row(const struct row_choice *choice, uint32_t number)
+{
+    return choice->first_row + (choice->rows ? choice->rows[number] : number);
+}
+
+enum status leaf_start(struct leaf *leaf, int64_t first_row, const struct row_choice *choice,
+                       struct arena *scratch, struct error *err)
 {
     pages_unpin(&leaf->pages);
     leaf->end_row = choice->end_row ? first_row + choice->end_row : 0;
+    return approach(leaf, first_row + chosen_row(choice, 0), scratch, err);
+}
+
+enum status leaf_read(struct leaf *leaf, int64_t first_row, const struct row_choice *choice,
+                      struct arena *scratch, struct vector *out, struct error *err)
+{
+    TRY(leaf_start(leaf, first_row, choice, scratch, err));
     for (uint32_t done = 0; done < choice->count;) {
-        int64_t row = first_row + choice->first_row + (choice->rows ? choice->rows[done] : done);
-        TRY(seek(leaf, row, scratch, err));
+        TRY(seek(leaf, first_row + chosen_row(choice, done), scratch, err));
         struct take take = next_take(choice, done, leaf->entries_left);
         if (take.count == choice->count)
             return read_piece(leaf, take, true, scratch, out, err);

@@ -44,6 +44,9 @@ void leaf_open(struct leaf *leaf, const struct parquet_node *node);
  * with pages.is_cut set may only mean that too little was expanded. */
 enum status leaf_read(struct leaf *leaf, int64_t first_row, const struct row_choice *choice,
                       struct arena *scratch, struct vector *out, struct error *err);
+/* The start of that read, which may be done ahead: it expands the first page that is needed. */
+enum status leaf_start(struct leaf *leaf, int64_t first_row, const struct row_choice *choice,
+                       struct arena *scratch, struct error *err);
 
 /* For a nested one: leaf_clear_entries, then leaf_append_entries for each range of rows. */
 void leaf_clear_entries(struct leaf *leaf);

@@ -2,6 +2,8 @@
  * is read. Cursors stay where they are between units of one row group. */
 #include "engine/source/parquet/reader.h"
 
+#include <stdlib.h>
+
 #include "base/fields.h"
 #include "base/map.h"
 #include "engine/source/parquet/column.h"
@@ -338,6 +340,67 @@ static enum status parquet_may_contain(void *state, int column, const struct val
     return leaf ? statistics_may_contain(leaf, values, value_count, possible, err) : STATUS_OK;
 }
 
+struct column_start {
+    const struct reader *reader;
+    const struct row_choice *choice;
+    struct column_cursor *cursor;
+    int64_t expanded_bytes;
+    struct read_counts counts;
+    bool is_done;
+};
+
+/* The leaf has an input of its own meanwhile, since the reader's is for one thread. */
+static enum status start_column(void *state, size_t task, __attribute__((unused)) int lane,
+                                struct error *err)
+{
+    struct column_start *start = (struct column_start *)state + task;
+    struct leaf *leaf = start->cursor->leaves.items[0];
+    struct group_input *shared = leaf->pages.input;
+    struct group_input own = {shared->work, &start->counts, .file = shared->file,
+                              .footer = shared->footer, .group = shared->group};
+    struct arena *scratch = arena_create(&own.work->memory);
+    leaf->pages.input = &own;
+    start->is_done =
+        leaf_start(leaf, start->reader->first_row, start->choice, scratch, err) == STATUS_OK;
+    leaf->pages.input = shared;
+    arena_destroy(scratch);
+    codec_state_release(&own.codecs);
+    return STATUS_OK;
+}
+
+static int larger_first(const void *a, const void *b)
+{
+    const struct column_start *first = a, *second = b;
+    return (first->expanded_bytes < second->expanded_bytes) -
+           (first->expanded_bytes > second->expanded_bytes);
+}
+
+/* A chunk without an offset index is often a single page, which threads cannot share. */
+static void parquet_start_columns(void *state, struct int_list columns,
+                                  const struct row_choice *choice, struct arena *scratch)
+{
+    struct reader *reader = state;
+    struct LIST_OF(struct column_start) starts = {0};
+    for (int i = 0; i < columns.count; i++) {
+        const struct leaf *leaf = find_plain_leaf(reader, columns.items[i]);
+        const struct parquet_chunk *chunk = leaf ? leaf->pages.chunk : NULL;
+        if (chunk && !chunk->offset_index.bytes && chunk->bytes > SMALL_GROUP_BYTES)
+            LIST_PUSH(scratch, &starts,
+                      (struct column_start){reader, choice, reader->cursors[columns.items[i]],
+                                            chunk->expanded_bytes});
+    }
+    if (starts.count < 2)
+        return;
+    struct error ignored;
+    qsort(starts.items, (size_t)starts.count, sizeof *starts.items, larger_first);
+    work_share(reader->input.work, (size_t)starts.count, start_column, starts.items, &ignored);
+    for (int i = 0; i < starts.count; i++) {
+        reader->input.counts->bytes += starts.items[i].counts.bytes;
+        if (!starts.items[i].is_done)
+            starts.items[i].cursor->group_turn = 0;
+    }
+}
+
 const struct format parquet_format = {
     .name = "parquet",
     .extensions = "parquet parq pq",
@@ -354,6 +417,7 @@ const struct format parquet_format = {
     .unit_zone = parquet_unit_zone,
     .column_bytes = parquet_column_bytes,
     .is_costly = parquet_is_costly,
+    .start_columns = parquet_start_columns,
     .page_zones = parquet_page_zones,
     .may_contain = parquet_may_contain,
 };
