@@ -10,16 +10,20 @@
 #include "engine/vector/gather.h"
 #include "engine/vector/key.h"
 #include "engine/vector/murmur.h"
+#include "engine/vector/spark_hash_lanes.h"
 #include "engine/vector/value.h"
-
-#if HAVE_X86
-#include "engine/vector/spark_hash_avx2.h"
-#endif
 
 #define SPARK_SEED 42
 
-/* The value is the size of a hash. */
-enum algorithm { MURMUR3 = 4, XXHASH64 = 8 };
+/* NULL if the processor has none. */
+static const struct hash_lanes *best_lanes(void)
+{
+#if HAVE_X86
+    if (cpu_isa != ISA_BASE)
+        return cpu_isa == ISA_AVX2 ? &hash_lanes_avx2 : &hash_lanes_avx512;
+#endif
+    return NULL;
+}
 
 static ALWAYS_INLINE uint64_t hash_run(enum algorithm algorithm, uint64_t seed, const void *data,
                                        uint32_t length)
@@ -87,10 +91,10 @@ static ALWAYS_INLINE void hash_words(enum algorithm algorithm, uint32_t width, c
                                      const uint8_t *nulls, size_t count, void *restrict hashes)
 {
     size_t first = 0;
-#if HAVE_X86
-    if (algorithm == XXHASH64 && width == 4 && !nulls && cpu_isa >= ISA_AVX2)
-        xxhash64_ints((const uint32_t *)values, first = count - count % 4, hashes);
-#endif
+    const struct hash_lanes *lanes = best_lanes();
+    if (algorithm == XXHASH64 && width == 4 && !nulls && lanes)
+        lanes->xxhash64_ints((const uint32_t *)values, first = count - count % LANE_STEP_ROWS,
+                             hashes);
     for (size_t i = first; i < count; i++) {
         uint64_t seed = hash_at(algorithm, hashes, i);
         uint64_t hash = hash_run(algorithm, seed, values + i * width, width);
@@ -98,68 +102,17 @@ static ALWAYS_INLINE void hash_words(enum algorithm algorithm, uint32_t width, c
     }
 }
 
-#if HAVE_X86
-/* Hashes the short ones among the strings, whose count is a multiple of 4 * GROUPS. Returns the
- * length of the longest. */
-LANES_INLINE uint32_t hash_short_strings(enum algorithm algorithm, const struct string *strings,
-                                         const uint8_t *nulls, size_t count, void *restrict hashes)
-{
-    uint32_t shortest = UINT32_MAX, longest = 0;
-    for (size_t i = 0; i < count; i++) {
-        shortest = MIN(shortest, strings[i].length);
-        longest = MAX(longest, strings[i].length);
-    }
-    for (size_t first = 0; shortest <= LANE_MAX_BYTES && first < count; first += 4 * GROUPS) {
-        struct four_strings fours[GROUPS];
-        lanes seeds[GROUPS], hashed[GROUPS];
-        FOR_EACH_GROUP(g)
-        {
-            const void *place = (char *)hashes + (first + 4 * g) * algorithm;
-            fours[g] = load_four(strings + first + 4 * g);
-            hashed[g] = seeds[g] =
-                (lanes)(algorithm == MURMUR3 ? _mm256_cvtepu32_epi64(_mm_loadu_si128(place))
-                                             : _mm256_loadu_si256(place));
-        }
-        if (algorithm == MURMUR3)
-            murmur3_lanes(hashed, fours, longest);
-        else
-            xxhash64_lanes(hashed, fours, longest);
-        FOR_EACH_GROUP(g)
-        {
-            size_t row = first + 4 * g;
-            lanes hash = where_reaches(fours[g].lengths, LANE_MAX_BYTES + 1, seeds[g], hashed[g]);
-            if (nulls)
-                hash = where_reaches((lanes)_mm256_cvtepu8_epi64(_mm_loadu_si32(nulls + row)), 1,
-                                     seeds[g], hash);
-            for (int lane = 0; lane < 4; lane++)
-                set_hash(algorithm, hashes, row + lane, hash[lane]);
-        }
-    }
-    return longest;
-}
-
-static TARGET_AVX2 uint32_t hash_short_strings_avx2(enum algorithm algorithm,
-                                                    const struct string *strings,
-                                                    const uint8_t *nulls, size_t count,
-                                                    void *hashes)
-{
-    return algorithm == MURMUR3 ? hash_short_strings(MURMUR3, strings, nulls, count, hashes)
-                                : hash_short_strings(XXHASH64, strings, nulls, count, hashes);
-}
-#endif
-
 static ALWAYS_INLINE void hash_strings(enum algorithm algorithm, const struct string *strings,
                                        const uint8_t *nulls, size_t count, void *restrict hashes)
 {
     size_t first = 0, lanes_end = 0, lane_max_bytes = 0;
-#if HAVE_X86
-    if (cpu_isa >= ISA_AVX2) {
-        lanes_end = count - count % (4 * GROUPS);
+    const struct hash_lanes *lanes = best_lanes();
+    if (lanes) {
+        lanes_end = count - count % LANE_STEP_ROWS;
         lane_max_bytes = LANE_MAX_BYTES;
-        if (hash_short_strings_avx2(algorithm, strings, nulls, lanes_end, hashes) <= LANE_MAX_BYTES)
+        if (lanes->short_strings(algorithm, strings, nulls, lanes_end, hashes) <= LANE_MAX_BYTES)
             first = lanes_end;
     }
-#endif
     for (size_t i = first; i < count; i++) {
         if ((i >= lanes_end || strings[i].length > lane_max_bytes) && !(nulls && nulls[i]))
             set_hash(algorithm, hashes, i,

@@ -325,7 +325,8 @@ static void hashes_of_many_rows_are_those_of_each(void **state)
 {
     (void)state;
     enum { COUNT = 150 };
-    for (int round = 0; round < 200; round++) {
+    for (int round = 0; round < 210; round++) {
+        cpu_limit_isa(round % 3);
         struct vector keys[] = {random_flat(type_of(TYPE_BINARY), COUNT, 9),
                                 random_flat(type_of(TYPE_INT), COUNT, INT32_MAX)};
         char *blocks[COUNT];
