@@ -182,7 +182,8 @@ def test_a_later_integer_is_not_rounded_unless_allowed(csv):
         if options:
             assert data.rows() == [[1.5], [float(2**60)], [float(2**53 + 1)]]
         else:
-            assert refusal(422, data.rows)["line"] == 3
+            problem = refusal(422, data.rows)
+            assert problem["line"] == 3 and "allow_rounding" in problem["hint"]
 
 
 def test_a_later_plus_sign_is_dropped_only_where_signs_were_seen(csv):

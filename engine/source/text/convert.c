@@ -220,8 +220,7 @@ static ALWAYS_INLINE void store_integer(enum layout layout, void *values, size_t
         ((int128_t *)values)[i] = value;
 }
 
-/* Whether it is an integer that a double has too few digits for. */
-static bool is_rounded_integer(struct text_cell cell, double number)
+bool text_is_rounded_integer(struct text_cell cell, double number)
 {
     int128_t integer;
     bool exact;
@@ -248,7 +247,7 @@ static bool convert_number(const struct text_column *column, struct text_cell ce
         return (type->id == TYPE_FLOAT ? parse_float : parse_double)(cell.data, cell.length,
                                                                      number) &&
                !(isinf(*number) && text_is_digit(cell.data[cell.length - 1])) &&
-               (column->allow_rounding || !is_rounded_integer(cell, *number));
+               (column->allow_rounding || !text_is_rounded_integer(cell, *number));
     }
     bool decimal = type->id == TYPE_DECIMAL, exact = true;
     int128_t value;

@@ -126,5 +126,7 @@ bool text_has_leading_zero(struct text_cell cell);
 bool text_is_telephone(struct text_cell cell);
 /* Whether a numeric column refuses it as a code whose plus sign may matter, such as +44. */
 bool text_has_refused_plus(const struct text_column *column, struct text_cell cell);
+/* Whether it is an integer that `number`, the nearest double, differs from. */
+bool text_is_rounded_integer(struct text_cell cell, double number);
 /* Whether a time's fraction of a second has more than zeros after its sixth digit. */
 bool text_has_nanoseconds(struct text_cell cell);

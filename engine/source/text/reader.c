@@ -162,6 +162,10 @@ static const char *advice_for(const struct text_column *column, struct text_cell
         return "set \"allow_leading_zeros\" to read it as a number, ";
     if (type_is_numeric(type) && text_has_refused_plus(column, cell))
         return "set \"allow_plus_signs\" to read it as a number, ";
+    double number;
+    if (type->layout == LAYOUT_F64 && parse_double(cell.data, cell.length, &number) &&
+        text_is_rounded_integer(cell, number))
+        return "set \"allow_rounding\" to round it, ";
     return "";
 }
 
