@@ -102,6 +102,7 @@ EXPRESSIONS = {
         substr(s, 3, 9)
         substr(accented, 3, 9)
         right(s, 5)
+        left(essay, 20)
         s || '-' || tag
         concat_ws('/', s, tag, url)
         trim(s)
@@ -117,6 +118,7 @@ EXPRESSIONS = {
         startswith(s, 'ri') == starts_with(s, 'ri')
         split_part(s, ' ', 2)
         levenshtein(s, tag)
+        s LIKE 'ri%'
         s LIKE '%a_e%7%'
         s ILIKE '%RIVER%'
         accented ILIKE '%ŽLUŤ R%'""",

@@ -1,6 +1,7 @@
 """Every function is tested and documented, follows the query's time zone, and explains failures."""
 
 import base64
+import itertools
 import json
 import random
 import re
@@ -197,3 +198,18 @@ def test_expressions_on_a_large_dictionary_of_sparse_strings(server, text_count)
     ]
     for _ in range(2):  # The second run finds the column in the cache.
         assert server.rows(sql) == expected
+
+
+def test_like_agrees_with_regular_expressions(server):
+    def spellings(letters):
+        return ["".join(word) for n in range(6) for word in itertools.product(letters, repeat=n)]
+
+    texts = [text + end for text in spellings("a\0é") for end in ("", "a" * 13)]
+    path = server.folder / "spellings.jsonl"
+    path.write_text("".join(json.dumps({"s": text}) + "\n" for text in texts))
+    server.register("spellings", path)
+    patterns = spellings("a\0é%_")[::7] + [f"{start}%" for start in spellings("a\0é")]
+    counts = ", ".join(f"count_if(s LIKE '{p}')".replace("\0", r"\u0000") for p in patterns)
+    expressions = [re.compile(p.replace("%", ".*").replace("_", ".")) for p in patterns]
+    expected = [sum(bool(each.fullmatch(text)) for text in texts) for each in expressions]
+    assert server.rows(f"SELECT {counts} FROM spellings") == [expected]

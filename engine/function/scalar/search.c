@@ -178,15 +178,20 @@ static enum status like_constant(const struct call *call, struct vector *out, st
         like_by_runs(pattern, strings, call->count, matches);
         return STATUS_OK;
     }
-    uint32_t prefix = 0, mask = 0;
-    for (size_t i = 0; i < MIN(start.length, 4) && start.data[i] != ANY_CHARACTER; i++) {
-        prefix |= (uint32_t)(uint8_t)start.data[i] << 8 * i;
-        mask |= (uint32_t)0xff << 8 * i;
+    uint32_t prefix = 0, mask = 0, known = 0;
+    for (; known < MIN(start.length, 4) && start.data[known] != ANY_CHARACTER; known++) {
+        prefix |= (uint32_t)(uint8_t)start.data[known] << 8 * known;
+        mask |= (uint32_t)0xff << 8 * known;
     }
-    size_t step = call->args[0].form != VECTOR_CONSTANT;
-    for (size_t i = 0, count = call->count; i < count; i++, strings += step)
+    size_t step = call->args[0].form != VECTOR_CONSTANT, count = call->count;
+    for (size_t i = 0; i < count; i++)
         matches[i] =
-            (strings->head >> 32 & mask) == prefix && like_matches(pattern, text_of(strings));
+            ((strings[i * step].head >> 32 & mask) == prefix) & (strings[i * step].length >= known);
+    if (known == start.length && pattern->count == 2 && !pattern->items[1].text.length)
+        return STATUS_OK;
+    uint32_t *rows = RAW_ARRAY(call->arena, uint32_t, count + 16);
+    for (size_t i = 0, found = rows_from_mask(matches, count, rows); i < found; i++)
+        matches[rows[i]] = like_matches(pattern, text_of(&strings[rows[i] * step]));
     return STATUS_OK;
 }
 
