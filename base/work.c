@@ -233,29 +233,32 @@ static void begin_no_more(struct pool *pool, struct run *run)
     pool->waiting_runs--;
 }
 
-/* Runs the next task of a run. The mutex is held before and after. */
-static void run_next_task(struct pool *pool, struct run *run, int lane)
+/* Runs the next task of a run. The mutex is held before and after. A lane that this thread doesn't
+ * hold is only a number, and stays open to the thread that does. */
+static void run_next_task(struct pool *pool, struct run *run, int lane, bool holds_lane)
 {
     size_t task = run->next_task++;
     if (run->next_task == run->task_count)
         begin_no_more(pool, run);
     run->running_count++;
-    run->busy_lanes[lane] = true;
+    run->busy_lanes[lane] |= holds_lane;
     pool->floor_ns = MAX(pool->floor_ns, run->work->served_ns);
     pthread_mutex_unlock(&pool->mutex);
 
     struct error err;
     struct current_task outer = current;
-    current = (struct current_task){lane, true, clock_steady_ns(), run->work};
+    int64_t start_ns = clock_steady_ns();
+    current = (struct current_task){lane, holds_lane, start_ns, run->work};
     enum status status = work_check(run->work, &err);
     if (status == STATUS_OK)
         status = run->task(run->state, task, lane, &err);
-    int64_t spent_ns = clock_steady_ns() - current.charged_until_ns;
+    int64_t end_ns = clock_steady_ns(), spent_ns = end_ns - current.charged_until_ns;
     current = outer;
+    current.charged_until_ns += end_ns - start_ns; /* An outer task doesn't pay for this again. */
 
     pthread_mutex_lock(&pool->mutex);
     run->work->served_ns += spent_ns;
-    run->busy_lanes[lane] = false;
+    run->busy_lanes[lane] &= !holds_lane;
     if (status != STATUS_OK && task < run->failed_task) {
         run->failed_task = task;
         run->status = status;
@@ -276,7 +279,7 @@ static void serve(struct pool *pool, const struct run *own)
 {
     int lane = pool->free_lanes[--pool->free_count];
     for (struct run *run; (run = choose_run(pool, lane)) && (!own || run == own);)
-        run_next_task(pool, run, lane);
+        run_next_task(pool, run, lane, true);
     pool->free_lanes[pool->free_count++] = lane;
     call_workers(pool, wanted_lanes(pool), false);
 }
@@ -315,7 +318,7 @@ static enum status run_in_pool(struct work *work, size_t first_task, size_t task
     if (!current.holds_lane && pool->free_count > 0)
         serve(pool, &run);
     while (current.lane >= 0 && run.next_task < task_count)
-        run_next_task(pool, &run, current.lane);
+        run_next_task(pool, &run, current.lane, current.holds_lane);
     if (!run.ended && !pool->runs) {
         pthread_mutex_unlock(&pool->mutex);
         for (int64_t until = clock_steady_ns() + SPIN_NS; !run.ended && clock_steady_ns() < until;)
@@ -370,7 +373,7 @@ void work_yield(struct work *work)
     work->served_ns += spent_ns;
     for (struct run *run; (run = choose_run(pool, current.lane)) &&
                           run->work->served_ns < work->served_ns && !work->cancelled;)
-        run_next_task(pool, run, current.lane);
+        run_next_task(pool, run, current.lane, true);
     pthread_mutex_unlock(&pool->mutex);
     current.charged_until_ns = clock_steady_ns();
 }

@@ -43,8 +43,8 @@ size_t work_task_size(const struct work *work, size_t count, size_t least, size_
 enum status work_run(struct work *work, size_t task_count, task_fn *task, void *state,
                      struct error *err);
 
-/* From within a task: work_run for parts of that task, which use no state of a lane. Lanes that
- * have nothing else to do take some of them. */
+/* From within a task: work_run for parts of that task, which use no state of a lane, since two may
+ * be given the same number. Lanes that have nothing else to do take some of them. */
 enum status work_share(struct work *work, size_t task_count, task_fn *task, void *state,
                        struct error *err);
 

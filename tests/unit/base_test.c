@@ -207,6 +207,66 @@ static void idle_lanes_take_parts_of_a_task(void **state)
     pool_destroy(work.pool);
 }
 
+static enum status hold_lane(void *state, size_t task, int lane, struct error *err)
+{
+    (void)task, (void)lane, (void)err;
+    struct meeting *meeting = state;
+    for (meeting->started_jobs++; !meeting->begun_tasks;)
+        sched_yield();
+    return STATUS_OK;
+}
+
+static void *hold_every_lane(void *state)
+{
+    struct work work = {.pool = ((struct meeting *)state)->pool};
+    struct error err;
+    work_run(&work, MEETING_SIZE - 1, hold_lane, state, &err);
+    return NULL;
+}
+
+/* The lanes come free only once the task's own thread, which has none, is in the first part. */
+static void a_task_without_a_lane_leaves_them_all_to_its_helpers(void **state)
+{
+    (void)state;
+    struct work work = {0};
+    struct error err;
+    assert_int_equal(pool_create(MEETING_SIZE - 1, &work.pool, &err), STATUS_OK);
+    struct meeting meeting = {work.pool};
+    pthread_t other;
+    assert_int_equal(pthread_create(&other, NULL, hold_every_lane, &meeting), 0);
+    while (meeting.started_jobs < MEETING_SIZE - 1)
+        sched_yield();
+    assert_int_equal(work_run(&work, 1, share_meeting, &meeting, &err), STATUS_OK);
+    pthread_join(other, NULL);
+    assert_false(meeting.gave_up);
+    pool_destroy(work.pool);
+}
+
+static enum status nap(void *state, size_t task, int lane, struct error *err)
+{
+    (void)state, (void)task, (void)lane, (void)err;
+    usleep(5000);
+    return STATUS_OK;
+}
+
+static enum status share_naps(void *work, size_t task, int lane, struct error *err)
+{
+    (void)task, (void)lane;
+    return work_share(work, 2, nap, NULL, err);
+}
+
+static void one_lane_serves_a_job_no_longer_than_it_ran(void **state)
+{
+    (void)state;
+    struct work work = {0};
+    struct error err;
+    assert_int_equal(pool_create(1, &work.pool, &err), STATUS_OK);
+    int64_t start_ns = clock_steady_ns();
+    assert_int_equal(work_run(&work, 2, share_naps, &work, &err), STATUS_OK);
+    assert_in_range(work.served_ns, 20000000, clock_steady_ns() - start_ns);
+    pool_destroy(work.pool);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -217,6 +277,8 @@ int main(void)
         cmocka_unit_test(invalid_utf8_is_found_anywhere),
         cmocka_unit_test(the_pool_reports_the_first_failure),
         cmocka_unit_test(jobs_that_arrive_together_get_every_lane),
-        cmocka_unit_test(idle_lanes_take_parts_of_a_task)};
+        cmocka_unit_test(idle_lanes_take_parts_of_a_task),
+        cmocka_unit_test(a_task_without_a_lane_leaves_them_all_to_its_helpers),
+        cmocka_unit_test(one_lane_serves_a_job_no_longer_than_it_ran)};
     return cmocka_run_group_tests_name("base", tests, NULL, NULL);
 }
