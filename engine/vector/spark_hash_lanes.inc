@@ -58,6 +58,12 @@ LANES_INLINE lanes small_times(lanes numbers, uint64_t factor)
     return numbers * factor;
 }
 
+/* Places 8 to 15 are those of `second`. GCC has __builtin_shufflevector only since version 12. */
+LANES_INLINE lanes pick_lanes(lanes first, lanes second, lanes places)
+{
+    return (lanes)_mm512_permutex2var_epi64((__m512i)first, (__m512i)places, (__m512i)second);
+}
+
 /* From four words of each lane, to each word of all lanes. */
 LANES_INLINE void transpose(const __m256i *rows, lanes *words)
 {
@@ -67,21 +73,20 @@ LANES_INLINE void transpose(const __m256i *rows, lanes *words)
             (lanes)_mm512_inserti64x4(_mm512_castsi256_si512(rows[2 * i]), rows[2 * i + 1], 1);
     lanes fronts[2], backs[2];
     for (int i = 0; i < 2; i++) {
-        fronts[i] =
-            __builtin_shufflevector(pairs[2 * i], pairs[2 * i + 1], 0, 4, 8, 12, 1, 5, 9, 13);
-        backs[i] =
-            __builtin_shufflevector(pairs[2 * i], pairs[2 * i + 1], 2, 6, 10, 14, 3, 7, 11, 15);
+        fronts[i] = pick_lanes(pairs[2 * i], pairs[2 * i + 1], (lanes){0, 4, 8, 12, 1, 5, 9, 13});
+        backs[i] = pick_lanes(pairs[2 * i], pairs[2 * i + 1], (lanes){2, 6, 10, 14, 3, 7, 11, 15});
     }
-    words[0] = __builtin_shufflevector(fronts[0], fronts[1], 0, 1, 2, 3, 8, 9, 10, 11);
-    words[1] = __builtin_shufflevector(fronts[0], fronts[1], 4, 5, 6, 7, 12, 13, 14, 15);
-    words[2] = __builtin_shufflevector(backs[0], backs[1], 0, 1, 2, 3, 8, 9, 10, 11);
-    words[3] = __builtin_shufflevector(backs[0], backs[1], 4, 5, 6, 7, 12, 13, 14, 15);
+    const lanes lows = {0, 1, 2, 3, 8, 9, 10, 11}, highs = lows + 4;
+    words[0] = pick_lanes(fronts[0], fronts[1], lows);
+    words[1] = pick_lanes(fronts[0], fronts[1], highs);
+    words[2] = pick_lanes(backs[0], backs[1], lows);
+    words[3] = pick_lanes(backs[0], backs[1], highs);
 }
 
 LANES_INLINE lanes lengths_of(const struct string *strings)
 {
     const lanes *views = (const lanes *)strings;
-    return __builtin_shufflevector(views[0], views[1], 0, 2, 4, 6, 8, 10, 12, 14) & UINT32_MAX;
+    return pick_lanes(views[0], views[1], (lanes){0, 2, 4, 6, 8, 10, 12, 14}) & UINT32_MAX;
 }
 #else
 LANES_INLINE lanes widen_ints(const uint32_t *ints)
@@ -133,7 +138,8 @@ LANES_INLINE void transpose(const __m256i *rows, lanes *words)
 LANES_INLINE lanes lengths_of(const struct string *strings)
 {
     const lanes *views = (const lanes *)strings;
-    return __builtin_shufflevector(views[0], views[1], 0, 2, 4, 6) & UINT32_MAX;
+    __m256i evens = _mm256_unpacklo_epi64((__m256i)views[0], (__m256i)views[1]);
+    return (lanes)_mm256_permute4x64_epi64(evens, _MM_SHUFFLE(3, 1, 2, 0)) & UINT32_MAX;
 }
 #endif
 
