@@ -33,9 +33,10 @@ bool name_is_hidden(const char *name)
 static bool is_marked_copy(const char *name)
 {
     static const char *const marks[] = {".part", ".old", ".temp", ".download"};
+    static const char copy[] = "*.@(parquet|parq|pq|csv|tsv|tab|psv|tbl|txt|dat|json|jsonl|ndjson|"
+                               "geojson|gz|gzip|zst|zstd|bz2).+([a-z])";
     return ends_with_any(name, marks, COUNT_OF(marks)) &&
-           fnmatch("*.@(parquet|[ctp]sv|txt|?(nd|geo)json|jsonl|gz|zst|bz2).+([a-z])", name,
-                   FNM_EXTMATCH | FNM_CASEFOLD) == 0;
+           fnmatch(copy, name, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
 }
 
 /* What people keep beside data. Reading a backup or a partial download would double rows. Only

@@ -129,6 +129,8 @@ def test_documents_and_backups_beside_the_data_are_left_out(lake):
     lake.write({name: "k\n2\n" for name in ("a.csv.bak", "a.csv~", "b.csv.crdownload")})
     for ending in ("part", "old", "download", "backup", "filepart", "1f2e3d4c.partial"):
         lake.write({f"a.csv.{ending}": "k\n2\n"})
+    for extension in "parquet parq pq tsv tab psv tbl dat txt ndjson csv.gzip csv.zstd".split():
+        lake.write({f"a.{extension}.old": "k\n2\n"})
     lake.write({"license.csv": "k\n3\n", "000000_0": "k\n4\n"})
     lake.write({"0001.part": "k\n5\n", "sales.east.part": "k\n6\n"})
     assert keys(lake) == [1, 3, 4, 5, 6]
