@@ -679,6 +679,25 @@ def test_a_table_behind_a_url(table, scheme):
             assert len(store.requests) == 1
 
 
+def test_time_travel_over_http_in_a_log_that_was_cleaned_up(table):
+    states = checkpointed(table)
+    for version in (1, 3):
+        table.write_actions(f"{version:020}.checkpoint.parquet", states[version])
+    table.hint(3)
+    table.commit_path(0).unlink()
+    with Mock() as store, Server(roots=[f"{store.url}/lake"], env=store.env) as remote:
+        store.is_public = True
+        upload(table, store)
+        remote.register("t", f"{store.url}/lake/t")
+        for version in range(1, 5):
+            # Commits whose files have one time count as a millisecond apart.
+            time = f"TIMESTAMP AS OF '2024-05-06 07:08:09.00{version - 1}'"
+            expected = list(range(version + 1))
+            assert keys(remote, f"VERSION AS OF {version}") == keys(remote, time) == expected
+        with pytest.raises(Problem, match="no version 0 any more"):
+            keys(remote, "VERSION AS OF 0")
+
+
 def test_remote_deletion_vectors_are_fetched_together(table):
     def hold_until_all_are_asked_for(handler):
         if "deletion_vector" in handler.name:

@@ -41,7 +41,7 @@ const char *delta_log_path(const struct log_request *request, const char *name);
 enum status delta_find_hint(const struct log_request *request, struct file_stat *stat,
                             struct error *err);
 /* The log from a version on. With no listing, as over HTTP, it finds the commits that follow in a
- * row. */
+ * row, or those around the hint if the first is gone. */
 enum status delta_list(const struct log_request *request, int64_t from, struct log_listing *listing,
                        struct error *err);
 /* Enough of the log to make that version from: all of it, unless the hint leads to a checkpoint. */

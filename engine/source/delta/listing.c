@@ -100,35 +100,6 @@ enum status delta_find_hint(const struct log_request *request, struct file_stat 
     return STATUS_OK;
 }
 
-enum status delta_list(const struct log_request *request, int64_t from, struct log_listing *listing,
-                       struct error *err)
-{
-    struct arena *arena = request->arena;
-    struct file_list files = {0};
-    if (!path_is_http(request->path))
-        TRY(storage_entries(request->work, request->roots,
-                            path_join(arena, request->path, "_delta_log"),
-                            arena_printf(arena, "%020" PRId64, from), arena, &files, err));
-    else
-        TRY(probe_commits(request, from, INT64_MAX - 1, &files, err));
-    *listing = sort_out(arena, files);
-    return STATUS_OK;
-}
-
-enum status delta_list_since(const struct log_request *request, const char *path, int64_t from,
-                             int64_t to, struct log_listing *listing, struct error *err)
-{
-    /* One request lists a bucket from any name on, but a folder can only be read whole. */
-    if (path_is_s3(request->path) && from < to)
-        return delta_list(request, from, listing, err);
-    struct file_list files = {0};
-    TRY(probe(request, path_name(path), &files, err));
-    if (files.count > 0)
-        TRY(probe_commits(request, from + 1, MIN(to, INT64_MAX - 1), &files, err));
-    *listing = sort_out(request->arena, files);
-    return STATUS_OK;
-}
-
 /* With no listing, only the hint tells a checkpoint's names. */
 static enum status probe_from_hint(const struct log_request *request, const json_t *hint,
                                    struct log_listing *listing, struct error *err)
@@ -162,6 +133,67 @@ static const json_t *read_hint(const struct log_request *request, const struct f
         storage_read(request->work, stat, 1, request->arena, &text, &ignored) != STATUS_OK)
         return NULL;
     return json_hold(request->arena, json_loads(text, 0, NULL));
+}
+
+/* For a log whose first commit was cleaned up: goes back from the hinted checkpoint for as long as
+ * there are commits. Of the older checkpoints, only classic ones have names that can be guessed. */
+static enum status probe_around_hint(const struct log_request *request, struct file_list *files,
+                                     struct error *err)
+{
+    struct arena *arena = request->arena;
+    struct file_stat hint_file;
+    TRY(delta_find_hint(request, &hint_file, err));
+    const json_t *hint = read_hint(request, &hint_file);
+    int64_t hinted = field_integer(hint, "version");
+    if (hinted <= 0 || hinted == INT64_MAX)
+        return STATUS_OK;
+    struct file_list older = {0};
+    for (int64_t version = hinted, count = -1; version > 0 && count < older.count; version--) {
+        TRY(work_check(request->work, err));
+        if (version < hinted)
+            TRY(probe(request, arena_printf(arena, "%020" PRId64 ".checkpoint.parquet", version),
+                      &older, err));
+        count = older.count;
+        TRY(probe_commits(request, version, version, &older, err));
+    }
+    for (int i = older.count - 1; i >= 0; i--)
+        LIST_PUSH(arena, files, older.items[i]);
+    struct log_listing newer;
+    TRY(probe_from_hint(request, hint, &newer, err));
+    for (int i = 0; i < newer.files.count; i++)
+        LIST_PUSH(arena, files, newer.files.items[i]);
+    return STATUS_OK;
+}
+
+enum status delta_list(const struct log_request *request, int64_t from, struct log_listing *listing,
+                       struct error *err)
+{
+    struct arena *arena = request->arena;
+    struct file_list files = {0};
+    if (!path_is_http(request->path))
+        TRY(storage_entries(request->work, request->roots,
+                            path_join(arena, request->path, "_delta_log"),
+                            arena_printf(arena, "%020" PRId64, from), arena, &files, err));
+    else
+        TRY(probe_commits(request, from, INT64_MAX - 1, &files, err));
+    if (path_is_http(request->path) && from == 0 && files.count == 0)
+        TRY(probe_around_hint(request, &files, err));
+    *listing = sort_out(arena, files);
+    return STATUS_OK;
+}
+
+enum status delta_list_since(const struct log_request *request, const char *path, int64_t from,
+                             int64_t to, struct log_listing *listing, struct error *err)
+{
+    /* One request lists a bucket from any name on, but a folder can only be read whole. */
+    if (path_is_s3(request->path) && from < to)
+        return delta_list(request, from, listing, err);
+    struct file_list files = {0};
+    TRY(probe(request, path_name(path), &files, err));
+    if (files.count > 0)
+        TRY(probe_commits(request, from + 1, MIN(to, INT64_MAX - 1), &files, err));
+    *listing = sort_out(request->arena, files);
+    return STATUS_OK;
 }
 
 enum status delta_list_for(const struct log_request *request, const struct file_stat *hint_file,
