@@ -5,7 +5,9 @@ import socket
 import ssl
 import subprocess
 import threading
+import time
 from collections import Counter
+from email.utils import formatdate
 
 import pytest
 from checked import Checked, eventually
@@ -523,6 +525,26 @@ def test_a_file_with_no_version_is_never_pieced_together(store, server):
         assert server.rows(COUNT) == totals(100000, first) and len(store.reads()) == 1
     store.meddle = lambda request: (200, "", {"Content-Length": 2**50})
     assert "no ETag or Last-Modified" in problem(server.query, COUNT)[2]
+
+
+def test_a_large_file_that_changes_twice_in_a_second_is_not_pieced_together(store):
+    """RFC 9110, 8.8.2.2: a time tells versions apart only once its second has passed."""
+    store.is_public, store.ignored_headers = True, ("ETag",)
+    old, new = (csv(digit * 9) + b"%s\n" % (digit * 9).encode() * 1_799_999 for digit in "12")
+    store.objects["lake/t.csv"] = old
+
+    def change_after_the_first_range(request):
+        status, body, headers = request.answer()
+        if request.command == "HEAD":
+            stamps.append(time.time())
+        elif time.time() < stamps[-1] + 1:
+            store.objects["lake/t.csv"] = new
+        return status, body, headers | {"Last-Modified": formatdate(stamps[-1], usegmt=True)}
+
+    with Checked("--memory", "64M", roots=[f"{store.url}/lake"], env=store.env) as server:
+        server.register("t", f"{store.url}/lake/t.csv")
+        stamps, store.meddle = [], change_after_the_first_range
+        assert server.rows("SELECT count(DISTINCT id), count(*) FROM t") == [[1, 1_800_000]]
 
 
 def test_a_cache_on_the_way_is_told_to_ask_the_server(store, server):

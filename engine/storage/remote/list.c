@@ -2,9 +2,11 @@
  */
 #include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
 #include <xxhash.h>
 
 #include "base/clock.h"
+#include "base/current_work.h"
 #include "base/hash.h"
 #include "engine/storage/remote/objects.h"
 #include "engine/storage/remote/pieces.h"
@@ -15,6 +17,7 @@
 #define SECOND_NS 1000000000LL
 /* Web servers make their ETags from a time in whole seconds. */
 #define SETTLE_SECONDS 2
+#define SETTLE_PAUSE_US 10000
 #define MAX_LISTED_PAGES 100000
 
 /* Whether a name is an object or a folder takes a request to learn. These are hashes of names that
@@ -67,6 +70,19 @@ static enum status describe(const struct response *response, struct arena *arena
     return STATUS_OK;
 }
 
+/* A fresh file that is too large to come whole is read only once a change would show in its stamps.
+ */
+static enum status await_settling(struct work *work, const struct file_stat *file,
+                                  struct error *err)
+{
+    if (!file->unsettled || file->content_hash || path_is_s3(file->path))
+        return STATUS_OK;
+    int64_t until_ns = clock_steady_ns() + SETTLE_SECONDS * SECOND_NS;
+    for (; clock_steady_ns() < until_ns; usleep(SETTLE_PAUSE_US))
+        TRY(work ? work_check(work, err) : work_check_current(err));
+    return STATUS_OK;
+}
+
 static enum status look(struct work *work, const struct request *request, struct arena *arena,
                         struct file_stat *file, long *code, struct error *err)
 {
@@ -74,7 +90,9 @@ static enum status look(struct work *work, const struct request *request, struct
     enum status status = transfer_run(&transfer, work, err);
     transfer_finish(&transfer);
     *code = transfer.response.code;
-    return status == STATUS_OK ? describe(&transfer.response, arena, file, err) : status;
+    TRY(status);
+    TRY(describe(&transfer.response, arena, file, err));
+    return await_settling(work, file, err);
 }
 
 enum status remote_stat(struct work *work, const struct storage_roots *roots, const char *path,
