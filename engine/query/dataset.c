@@ -193,8 +193,11 @@ enum status dataset_open(const struct engine_job *job, const struct dataset_entr
     TRY(find_template(job, dataset, NULL, arena, &table, err));
     if (session_zone && follows_session_zone(&table))
         TRY(find_template(job, dataset, session_zone, arena, &table, err));
-    if (dataset_list(job, field_get(dataset->definition, "path"), dataset->files, arena, &listed,
-                     err))
+    const json_t *path = field_get(dataset->definition, "path");
+    /* Only Parquet files are made into a table where they lie. */
+    if (dataset_list(job, path, dataset->files, arena, &listed, err) ||
+        (table.reading.format->columnar &&
+         refuse_converted(job->work, &job->engine->data_roots, arena, path, err)))
         return error_prefix(err, "dataset \"%s\"", dataset->name);
     struct table_file *files = NEW_ARRAY(arena, struct table_file, listed.count);
     int inside_count = table.reading.schema.count;

@@ -5,6 +5,9 @@
 #include "engine/storage/path.h"
 #include "engine/storage/storage.h"
 
+/* How an error says that a policy forbids the request. */
+#define ACCESS_DENIED "access is denied"
+
 /* Checks the AWS_* variables and files. */
 enum status remote_check_settings(struct error *err);
 /* How many fetched bytes may stay for later reads. */

@@ -698,6 +698,27 @@ def test_time_travel_over_http_in_a_log_that_was_cleaned_up(table):
             keys(remote, "VERSION AS OF 0")
 
 
+@pytest.mark.parametrize("part", ["p=1", "p=1/q=2", "p=1/*/*.parquet", "p=*", "p*/*/a.parquet"])
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_a_part_of_a_folder_that_becomes_a_table_is_refused(table, part, is_remote):
+    """By the protocol the table has no rows, though its removed file is still there."""
+    added = table.add("SELECT 1L AS k", name="p=1/q=2/a.parquet")
+    root = "s3://lake/t" if is_remote else table.folder
+    table.log.rmdir()
+    with Mock() as store, Server(roots=[root], env=store.env) as reader:
+        upload(table, store)
+        reader.register("t", f"{root}/{part}")
+        reader.register("named", f"{root}/p=1/q=2/a.parquet")
+        assert keys(reader) == [1]
+        table.log.mkdir()
+        table.commit(protocol(), table.metadata(K), added)
+        table.commit(remove(added))
+        upload(table, store)
+        with pytest.raises(Problem, match="is a Delta Lake table"):
+            keys(reader)
+        assert reader.rows("SELECT k FROM named") == [[1]]
+
+
 def test_remote_deletion_vectors_are_fetched_together(table):
     def hold_until_all_are_asked_for(handler):
         if "deletion_vector" in handler.name:

@@ -170,6 +170,13 @@ def test_the_folders_of_tables_are_not_read_as_plain_files(lake, log, name):
                 lake.register("t", f"{lake.lake}/{path}", **fields)
     lake.register("t", [data])
     assert keys(lake) == [1]
+    # Writers also make folders of random prefixes, hashes and bare partition values.
+    lake.write({"t/data/0101/xY/a.csv": "k\n2\n", "t/_notes/2024/a.csv": "k\n3\n"})
+    for path in ("t/data/0101", "t/data/0101/xY"):
+        with pytest.raises(Problem, match=f"{name} table"):
+            lake.register("t", lake.lake / path)
+    lake.register("t", lake.lake / "t/_notes/2024")
+    assert keys(lake) == [3]
 
 
 def test_markers_and_strays_do_not_make_an_index_stale(lake):

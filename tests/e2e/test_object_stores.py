@@ -575,8 +575,17 @@ def test_a_range_without_an_etag_is_checked_by_its_time(store, server):
 
 def test_a_hudi_table_is_not_taken_for_plain_files(store, server):
     store.objects |= {"lake/t/k=1/f.csv": csv(1), "lake/t/.hoodie/hoodie.properties": b"x"}
-    for path in ("s3://lake/t", "s3://lake/t/k=1", "s3://lake/*/*/*.csv"):
-        assert "Hudi" in problem(server.register, "t", path)[2]
+    store.objects["lake/t/2024/05/f.csv"] = csv(1)
+    for path in ("t", "t/k=1", "*/*/*.csv", "t/2024/05"):
+        assert "Hudi" in problem(server.register, "t", f"s3://lake/{path}")[2]
+
+
+def test_a_log_that_cannot_be_listed_now_is_not_taken_to_be_absent(store):
+    store.objects |= {"lake/t/f.csv": csv(1), "lake/t/.hoodie/hoodie.properties": b"x"}
+    failure = refusal(500, "InternalError")
+    store.meddle = lambda request: ".hoodie" in request.query.get("prefix", "") and failure
+    with Checked(roots=["s3://lake"], env=store.env | FEW_ATTEMPTS) as server:
+        assert problem(server.register, "t", "s3://lake/t")[:2] == (502, "REMOTE_ERROR")
 
 
 @pytest.mark.parametrize(

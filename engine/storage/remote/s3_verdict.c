@@ -1,5 +1,6 @@
 /* engine/storage/remote/s3_verdict.c: what S3's error codes mean: another region, another try, or a
  * setting that is wrong. */
+#include "engine/storage/remote.h"
 #include "engine/storage/remote/attempt.h"
 
 #define REGION_HEADER "x-amz-bucket-region"

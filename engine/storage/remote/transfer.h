@@ -11,8 +11,6 @@
 #define MAX_ETAG_BYTES 256
 /* Tells an object that one upload made from any other of its name. */
 #define MARK_HEADER "x-amz-meta-lakedex-upload"
-/* How an error says that a policy forbids the request. */
-#define ACCESS_DENIED "access is denied"
 
 /* What is asked. All of it is borrowed until the transfer has ended. */
 struct request {
