@@ -4,6 +4,7 @@ import contextlib
 import copy
 import http.client
 import os
+import random
 import shutil
 import signal
 import socket
@@ -32,8 +33,11 @@ TPCH_KEYS = {
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """Below those that the system hands out, or another server could get it while Spark starts."""
+    while True:
+        port = random.SystemRandom().randrange(20000, 32000)
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 class Cluster:
