@@ -2,7 +2,7 @@
  * pages, and writes its column index. */
 #include "engine/source/parquet/chunk.h"
 
-#include <libdeflate.h>
+#include <isa-l/crc.h>
 
 #include "base/current_work.h"
 #include "engine/source/parquet/delta.h"
@@ -239,7 +239,8 @@ static enum status emit_page(struct chunk_job *job, enum page_kind kind, size_t 
     thrift_put_i32(&header, 2, (int32_t)encoder->page.length);
     thrift_put_i32(&header, 3, (int32_t)body->length);
     if (encoder->has_checksums)
-        thrift_put_i32(&header, 4, (int32_t)libdeflate_crc32(0, body->data, body->length));
+        thrift_put_i32(&header, 4,
+                       (int32_t)crc32_gzip_refl(0, (const uint8_t *)body->data, body->length));
     thrift_begin_struct(&header, kind == PAGE_DATA ? 5 : 7);
     thrift_put_i32(&header, 1, (int32_t)count);
     thrift_put_i32(&header, 2, kind == PAGE_DATA ? job->summary.encoding : ENCODING_PLAIN);

@@ -57,6 +57,11 @@ static ALWAYS_INLINE void store_value(void *out, size_t index, size_t value_byte
 /* Eight deltas of up to this many bits, and their least, add up within 32 bits. */
 #define NARROW_DELTA_BITS 27
 
+static ALWAYS_INLINE bool is_narrow(const struct delta *delta, int bits)
+{
+    return delta->width <= bits && (delta->least_delta + (1U << bits)) >> (bits + 1) == 0;
+}
+
 /* Each lane gets the sum of those up to it. */
 static inline TARGET_AVX2 __m256i running_sums(__m256i steps)
 {
@@ -82,8 +87,7 @@ static inline TARGET_AVX2 size_t add_up_eights(struct delta *delta, const uint32
                 _mm256_add_epi32(value, _mm256_permutevar8x32_epi32(sums, _mm256_set1_epi32(7)));
         }
         delta->value = (uint32_t)_mm256_extract_epi32(value, 0);
-    } else if (delta->width <= NARROW_DELTA_BITS &&
-               (delta->least_delta + (1U << NARROW_DELTA_BITS)) >> (NARROW_DELTA_BITS + 1) == 0) {
+    } else if (is_narrow(delta, NARROW_DELTA_BITS)) {
         __m256i value = _mm256_set1_epi64x((int64_t)delta->value);
         for (; i + 8 <= count; i += 8) {
             __m256i sums = running_sums(
@@ -96,6 +100,37 @@ static inline TARGET_AVX2 size_t add_up_eights(struct delta *delta, const uint32
         }
         delta->value = (uint64_t)_mm256_extract_epi64(value, 0);
     }
+    return i;
+}
+
+/* The same for groups of sixteen. Their sums stay in 32 bits with one bit less. */
+static inline TARGET_AVX512 size_t add_up_sixteens(struct delta *delta, const uint32_t *steps,
+                                                   size_t count, size_t value_bytes, void *out)
+{
+    if (value_bytes == 8 && !is_narrow(delta, NARROW_DELTA_BITS - 1))
+        return 0;
+    __m512i least = _mm512_set1_epi32((int)delta->least_delta), zero = _mm512_setzero_si512();
+    __m512i value = value_bytes == 4 ? _mm512_set1_epi32((int)delta->value)
+                                     : _mm512_set1_epi64((int64_t)delta->value);
+    size_t i = 0;
+    for (; i + 16 <= count; i += 16) {
+        __m512i sums = _mm512_add_epi32(least, _mm512_loadu_si512(steps + i));
+        sums = _mm512_add_epi32(sums, _mm512_alignr_epi32(sums, zero, 15));
+        sums = _mm512_add_epi32(sums, _mm512_alignr_epi32(sums, zero, 14));
+        sums = _mm512_add_epi32(sums, _mm512_alignr_epi32(sums, zero, 12));
+        sums = _mm512_add_epi32(sums, _mm512_alignr_epi32(sums, zero, 8));
+        if (value_bytes == 4) {
+            _mm512_storeu_si512((uint32_t *)out + i, _mm512_add_epi32(value, sums));
+            value = _mm512_add_epi32(value, _mm512_permutexvar_epi32(_mm512_set1_epi32(15), sums));
+            continue;
+        }
+        __m512i low = _mm512_cvtepi32_epi64(_mm512_castsi512_si256(sums));
+        __m512i high = _mm512_cvtepi32_epi64(_mm512_extracti64x4_epi64(sums, 1));
+        _mm512_storeu_si512((uint64_t *)out + i, _mm512_add_epi64(value, low));
+        _mm512_storeu_si512((uint64_t *)out + i + 8, _mm512_add_epi64(value, high));
+        value = _mm512_add_epi64(value, _mm512_permutexvar_epi64(_mm512_set1_epi64(7), high));
+    }
+    delta->value = (uint64_t)value[0];
     return i;
 }
 #endif
@@ -115,7 +150,9 @@ KERNEL(void, add_up, (struct delta * delta, size_t count, size_t value_bytes, vo
     bits_unpack(delta->packed, delta->width, delta->packed_index, count, steps);
     size_t i = 0;
 #if HAVE_X86
-    if (isa != ISA_BASE)
+    if (isa == ISA_AVX512)
+        i = add_up_sixteens(delta, steps, count, value_bytes, out);
+    if (isa != ISA_BASE && i == 0)
         i = add_up_eights(delta, steps, count, value_bytes, out);
 #endif
     uint64_t value = delta->value;

@@ -2,7 +2,7 @@
  * but in growing steps while they follow one another. */
 #include "engine/source/parquet/pages.h"
 
-#include <libdeflate.h>
+#include <isa-l/crc.h>
 
 #define FIRST_READ_AHEAD_BYTES (2 * KIB)
 #define MOST_READ_AHEAD_BYTES (128 * KIB)
@@ -246,7 +246,7 @@ static enum status read_stored(struct page_stream *stream, const struct page_hea
     struct thrift in;
     TRY(work_check(stream->input->work, err));
     TRY(fetch(stream, header->body_offset, bytes, &in, err));
-    if (header->has_checksum && libdeflate_crc32(0, in.at, bytes) != header->checksum)
+    if (header->has_checksum && crc32_gzip_refl(0, in.at, bytes) != header->checksum)
         return DAMAGED(err, "the page at byte %lld doesn't match its checksum",
                        (long long)header->body_offset);
     size_t level_bytes = (size_t)header->definition_bytes + (size_t)header->repetition_bytes;
