@@ -54,8 +54,8 @@ static bool has_microseconds(const struct type *type)
 }
 
 /* Whether a build before VALUES_REVISION may have stored other values: what a function gives, a MAP
- * from JSON with a repeated key, a time that had nanoseconds or a zone's name, or "" from a CSV file
- * of one column, which a wider dataset may have too. */
+ * from JSON with a repeated key, a time that had nanoseconds or a zone's name, or "" from a CSV
+ * file of one column, which a wider dataset may have too. */
 static bool holds_revised_values(const struct index_source *source,
                                  const struct stored_columns *stored)
 {
