@@ -563,18 +563,23 @@ static int64_t chosen_row(const struct row_choice *choice, uint32_t number)
     return choice->first_row + (choice->rows ? choice->rows[number] : number);
 }
 
-enum status leaf_start(struct leaf *leaf, int64_t first_row, const struct row_choice *choice,
-                       struct arena *scratch, struct error *err)
+static void begin_choice(struct leaf *leaf, int64_t first_row, const struct row_choice *choice)
 {
     pages_unpin(&leaf->pages);
     leaf->end_row = choice->end_row ? first_row + choice->end_row : 0;
+}
+
+enum status leaf_start(struct leaf *leaf, int64_t first_row, const struct row_choice *choice,
+                       struct arena *scratch, struct error *err)
+{
+    begin_choice(leaf, first_row, choice);
     return approach(leaf, first_row + chosen_row(choice, 0), scratch, err);
 }
 
 enum status leaf_read(struct leaf *leaf, int64_t first_row, const struct row_choice *choice,
                       struct arena *scratch, struct vector *out, struct error *err)
 {
-    TRY(leaf_start(leaf, first_row, choice, scratch, err));
+    begin_choice(leaf, first_row, choice);
     for (uint32_t done = 0; done < choice->count;) {
         TRY(seek(leaf, first_row + chosen_row(choice, done), scratch, err));
         struct take take = next_take(choice, done, leaf->entries_left);

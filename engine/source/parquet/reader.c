@@ -371,8 +371,7 @@ static enum status start_column(void *state, size_t task, __attribute__((unused)
 static int larger_first(const void *a, const void *b)
 {
     const struct column_start *first = a, *second = b;
-    return (first->expanded_bytes < second->expanded_bytes) -
-           (first->expanded_bytes > second->expanded_bytes);
+    return ORDER_OF(second->expanded_bytes, first->expanded_bytes);
 }
 
 /* A chunk without an offset index is often a single page, which threads cannot share. */
