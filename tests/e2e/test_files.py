@@ -132,8 +132,8 @@ def test_documents_and_backups_beside_the_data_are_left_out(lake):
     for extension in "parquet parq pq tsv tab psv tbl dat txt ndjson csv.gzip csv.zstd".split():
         lake.write({f"a.{extension}.old": "k\n2\n"})
     lake.write({"license.csv": "k\n3\n", "000000_0": "k\n4\n"})
-    lake.write({"0001.part": "k\n5\n", "sales.east.part": "k\n6\n"})
-    assert keys(lake) == [1, 3, 4, 5, 6]
+    lake.write({"0001.part": "k\n5\n", "sales.2024.part": "k\n6\n", "sales.east.part": "k\n7\n"})
+    assert keys(lake) == [1, 3, 4, 5, 6, 7]
     lake.register("t", f"{lake.lake}/*.bak", format="csv")
     assert keys(lake) == [2]
 
