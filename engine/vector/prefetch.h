@@ -14,6 +14,15 @@ static ALWAYS_INLINE void prefetch_to_own(const void *address)
 #endif
 }
 
+/* The word at that offset in a long string. */
+static ALWAYS_INLINE void string_prefetch_at(const struct string *string, size_t offset)
+{
+    if (string->length > STRING_INLINE_BYTES) {
+        __builtin_prefetch(string->pointer + offset);
+        __builtin_prefetch(string->pointer + offset + 7);
+    }
+}
+
 /* The first bytes of a long string. */
 static ALWAYS_INLINE void string_prefetch(const struct string *string)
 {

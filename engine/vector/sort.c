@@ -16,6 +16,10 @@
 /* A shorter range loads its keys and settles its ties in tasks of this many, if that makes a few.
  */
 #define SHORT_TASK_ROWS (4 * KIB)
+/* A part of a split is one task if each lane could take this many of its size. */
+#define PARTS_PER_LANE 4
+#define FETCHED_TIE_ROWS 64
+#define FETCHED_TIE_COLUMNS 2
 #define DIGIT_BITS 11
 #define SPLIT_BITS 10
 /* With this many more key bits than it takes to count the rows, ties are rare. */
@@ -40,7 +44,7 @@ struct range {
     struct word_place next; /* The word after the key. */
 };
 
-static enum status sort_range(struct range range, struct error *err);
+static enum status sort_short_range(struct range range, struct error *err);
 
 static bool is_sorted(const struct range *range)
 {
@@ -226,30 +230,35 @@ static enum status make_keys(struct range *range, struct error *err)
     return STATUS_OK;
 }
 
-/* ---- Short ranges ---- */
-
-static void insertion_sort(const struct range *range)
+KERNEL(uint64_t, differing_bits, (const uint64_t *entries, size_t count, uint64_t model),
+       (entries, count, model))
 {
-    const struct sorter *sorter = range->sorter;
-    uint64_t *entries = range->entries, mask = sorter->row_mask;
-    int column = range->next.column;
-    for (size_t i = 1; i < range->count; i++) {
+    uint64_t bits = 0;
+    for (size_t i = 0; i < count; i++)
+        bits |= entries[i] ^ model;
+    return bits;
+}
+
+static void survey_chunk(struct pass *pass, struct range chunk, size_t number)
+{
+    (void)number;
+    __atomic_fetch_or(&pass->varying,
+                      differing_bits(chunk.entries, chunk.count, pass->range->entries[0]),
+                      __ATOMIC_RELAXED);
+}
+
+/* ---- Ranges that fit the cache, by their keys alone ---- */
+
+static void insert_by_keys(uint64_t *entries, size_t count, uint64_t row_mask)
+{
+    for (size_t i = 1; i < count; i++) {
         uint64_t entry = entries[i];
         size_t at = i;
-        for (; at > 0; at--) {
-            uint64_t before = entries[at - 1];
-            if ((before ^ entry) > mask
-                    ? before < entry
-                    : sort_words_compare(sorter->columns + column, sorter->column_count - column,
-                                         before & mask, entry & mask) <= 0)
-                break;
-            entries[at] = before;
-        }
+        for (; at > 0 && entries[at - 1] > (entry | row_mask); at--)
+            entries[at] = entries[at - 1];
         entries[at] = entry;
     }
 }
-
-/* ---- Ranges that fit the cache ---- */
 
 static void counts_to_starts(uint32_t *counts, size_t digit_count)
 {
@@ -294,26 +303,119 @@ KERNEL(int, sort_top_digits, (struct range range), (range))
     return bits;
 }
 
-/* For a range that is in order but for its key_bits and what follows them. */
-static enum status sort_ties(const struct range *range, struct error *err)
+/* Orders a range by the top of its key, and leaves key_bits at those that remain. */
+static void sort_by_top_of_key(struct range *range)
 {
-    const uint64_t *entries = range->entries, mask = range->sorter->row_mask;
+    const struct sorter *sorter = range->sorter;
+    if (range->count <= INSERTION_MAX_ROWS) {
+        insert_by_keys(range->entries, range->count, sorter->row_mask);
+        range->key_bits = 0;
+        return;
+    }
+    uint64_t varying = differing_bits(range->entries, range->count, range->entries[0]);
+    range->key_bits = bit_width(varying >> sorter->row_bits);
+    if (range->key_bits)
+        range->key_bits -= sort_top_digits(*range);
+}
+
+/* Where the entries stop tying with that at `begin` on all but their key_bits. */
+static size_t end_of_ties(const struct range *range, size_t begin)
+{
     int shift = range->sorter->row_bits + range->key_bits;
-    bool reads_rows = range->key_bits == 0;
-    for (size_t begin = 0, end, fetched = PREFETCH_ROWS; begin < range->count; begin = end) {
-        for (end = begin + 1; end < range->count && !((entries[begin] ^ entries[end]) >> shift);)
-            end++;
+    size_t end = begin + 1;
+    while (end < range->count && !((range->entries[begin] ^ range->entries[end]) >> shift))
+        end++;
+    return end;
+}
+
+/* For a range that is in order but for its key_bits. */
+static void finish_keys(const struct range *range)
+{
+    for (size_t begin = 0, end; range->key_bits && begin < range->count; begin = end) {
+        end = end_of_ties(range, begin);
         if (end - begin == 1)
             continue;
-        /* Where ties are common, the next rows will be compared soon. */
-        bool follows_tie = begin < fetched;
-        size_t horizon = MIN(end + 2 * PREFETCH_ROWS, range->count);
-        for (size_t i = MAX(fetched, end + PREFETCH_ROWS); reads_rows && follows_tie && i < horizon;
-             i++)
-            sort_words_prefetch(&range->sorter->columns[range->next.column].values,
-                                entries[i] & mask, entries[i - PREFETCH_ROWS] & mask);
-        fetched = horizon;
-        TRY(sort_range(part_of(range, begin, end), err));
+        struct range part = part_of(range, begin, end);
+        sort_by_top_of_key(&part);
+        finish_keys(&part);
+    }
+}
+
+/* ---- Rows whose keys tie ---- */
+
+static void insert_by_rows(const struct range *range)
+{
+    const struct sorter *sorter = range->sorter;
+    const struct sort_column *columns = sorter->columns + range->next.column;
+    int column_count = sorter->column_count - range->next.column;
+    uint64_t *entries = range->entries, mask = sorter->row_mask;
+    for (size_t i = 1; i < range->count; i++) {
+        uint64_t entry = entries[i];
+        size_t at = i;
+        for (; at > 0 &&
+               sort_words_compare(columns, column_count, entries[at - 1] & mask, entry & mask) > 0;
+             at--)
+            entries[at] = entries[at - 1];
+        entries[at] = entry;
+    }
+}
+
+/* Short runs of ties, which wait until there are enough to fetch their rows together. Fetched one
+ * by one, as they are compared, the rows of a large sort would take most of its time. */
+struct short_ties {
+    uint64_t entries[FETCHED_TIE_ROWS + INSERTION_MAX_ROWS];
+    uint32_t begins[FETCHED_TIE_ROWS / 2], ends[FETCHED_TIE_ROWS / 2];
+    size_t entry_count, count;
+};
+
+static void sort_short_ties(const struct range *range, struct short_ties *ties)
+{
+    const struct sorter *sorter = range->sorter;
+    int end = MIN(range->next.column + FETCHED_TIE_COLUMNS, sorter->column_count);
+    for (int column = range->next.column; column < end; column++)
+        sort_words_prefetch(&sorter->columns[column].values, ties->entries, sorter->row_mask,
+                            ties->entry_count);
+    for (size_t i = 0; i < ties->count; i++) {
+        struct range part = part_of(range, ties->begins[i], ties->ends[i]);
+        insert_by_rows(&part);
+    }
+    ties->entry_count = ties->count = 0;
+}
+
+static NO_INLINE void sort_all_short_ties(const struct range *range, bool *has_long_ties)
+{
+    struct short_ties ties;
+    ties.entry_count = ties.count = 0;
+    for (size_t begin = 0, end; begin < range->count; begin = end) {
+        end = end_of_ties(range, begin);
+        if (end - begin == 1)
+            continue;
+        if (end - begin > INSERTION_MAX_ROWS) {
+            *has_long_ties = true;
+            continue;
+        }
+        ties.begins[ties.count] = begin;
+        ties.ends[ties.count++] = end;
+        for (size_t i = begin; i < end; i++)
+            ties.entries[ties.entry_count++] = range->entries[i];
+        if (ties.entry_count >= FETCHED_TIE_ROWS)
+            sort_short_ties(range, &ties);
+    }
+    sort_short_ties(range, &ties);
+}
+
+/* For a range that is in order but for its key_bits and what follows them. */
+static enum status sort_ties(struct range range, struct error *err)
+{
+    finish_keys(&range);
+    range.key_bits = 0;
+    bool has_long_ties = false;
+    if (!is_sorted(&range))
+        sort_all_short_ties(&range, &has_long_ties);
+    for (size_t begin = 0, end; has_long_ties && begin < range.count; begin = end) {
+        end = end_of_ties(&range, begin);
+        if (end - begin > INSERTION_MAX_ROWS)
+            TRY(sort_short_range(part_of(&range, begin, end), err));
     }
     return STATUS_OK;
 }
@@ -327,23 +429,33 @@ static enum status sort_some_ties(void *state, size_t task, int lane, struct err
 {
     const struct tie_tasks *tasks = state;
     (void)lane;
-    struct range part = part_of(tasks->range, tasks->starts[task], tasks->starts[task + 1]);
-    return sort_ties(&part, err);
+    return sort_ties(part_of(tasks->range, tasks->starts[task], tasks->starts[task + 1]), err);
 }
 
 static NO_INLINE enum status share_ties(const struct range *range, struct error *err)
 {
     struct tie_tasks tasks = {range};
-    int shift = range->sorter->row_bits + range->key_bits;
     size_t count = 0;
-    for (size_t end = 0; end < range->count; tasks.starts[++count] = (uint32_t)end) {
-        end = MIN(end + SHORT_TASK_ROWS, range->count);
-        while (end < range->count && !((range->entries[end - 1] ^ range->entries[end]) >> shift))
-            end++;
-    }
+    for (size_t end = 0; end < range->count; tasks.starts[++count] = (uint32_t)end)
+        end = end_of_ties(range, MIN(end + SHORT_TASK_ROWS, range->count) - 1);
     /* Within a task, the ties among one run of ties could not be shared in turn. */
-    return count == 1 ? sort_ties(range, err)
+    return count == 1 ? sort_ties(*range, err)
                       : work_run(range->sorter->work, count, sort_some_ties, &tasks, err);
+}
+
+/* Sorts at most CHUNK_ROWS entries in place. */
+static enum status sort_short_range(struct range range, struct error *err)
+{
+    if (is_sorted(&range))
+        return STATUS_OK;
+    if (range.count >= BATCH_ROWS)
+        TRY(work_check(range.sorter->work, err));
+    if (range.key_bits == 0 && range.count > INSERTION_MAX_ROWS)
+        TRY(make_keys(&range, err));
+    sort_by_top_of_key(&range);
+    if (is_sorted(&range))
+        return STATUS_OK;
+    return range.count > 2 * SHORT_TASK_ROWS ? share_ties(&range, err) : sort_ties(range, err);
 }
 
 /* ---- Long ranges ---- */
@@ -377,20 +489,26 @@ KERNEL(void, scatter_rows_chunk, (struct pass * pass, struct range chunk, size_t
         rows[places[chunk.entries[i] >> shift & mask]++] = chunk.entries[i] & row_mask;
 }
 
-static void copy_back_chunk(struct pass *pass, struct range chunk, size_t number)
+static void narrow_chunk(struct pass *pass, struct range chunk, size_t number)
 {
-    (void)pass, (void)number;
-    memcpy(chunk.entries, chunk.spare, chunk.count * sizeof *chunk.entries);
+    uint32_t *rows = pass->rows + number * CHUNK_ROWS, mask = chunk.sorter->row_mask;
+    for (size_t i = 0; i < chunk.count; i++)
+        rows[i] = chunk.entries[i] & mask;
 }
 
+/* A range in parts, by the top digit of its keys. */
 struct split {
     struct range range; /* With the key bits that are left. */
+    uint32_t *rows;
     uint32_t starts[(1 << SPLIT_BITS) + 1];
+    size_t most_task_rows;                       /* All lanes sort a longer part together. */
+    uint16_t task_digits[(1 << SPLIT_BITS) + 1]; /* Where each task begins. */
 };
 
+/* Moves the entries to the spare room. If that sorts them, their rows are written instead. */
 static enum status split_by_top_digit(struct split *split, struct pass *pass, struct error *err)
 {
-    size_t chunk_count = DIVIDE_UP(split->range.count, CHUNK_ROWS), used_digits = 0;
+    size_t chunk_count = DIVIDE_UP(split->range.count, CHUNK_ROWS);
     TRY(run_pass(pass, count_chunk, err));
     for (uint32_t digit = 0, start = 0; digit < 1 << SPLIT_BITS; digit++) {
         for (size_t chunk = 0; chunk < chunk_count; chunk++) {
@@ -399,81 +517,87 @@ static enum status split_by_top_digit(struct split *split, struct pass *pass, st
             start += count;
         }
         split->starts[digit + 1] = start;
-        used_digits += start > split->starts[digit];
     }
-    if (pass->rows)
-        return run_pass(pass, scatter_rows_chunk, err);
-    if (used_digits == 1)
-        return STATUS_OK;
-    TRY(run_pass(pass, scatter_chunk, err));
-    return run_pass(pass, copy_back_chunk, err);
+    return run_pass(pass, is_sorted(&split->range) ? scatter_rows_chunk : scatter_chunk, err);
 }
 
-enum { DIGITS_PER_TASK = 4 };
+static enum status sort_to_rows(struct range range, uint32_t *rows, struct error *err);
 
-/* Sorts the parts of some digits: those that are long, or the others. */
+/* Sorts the parts of some digits: those that are too long for a task, or the others. */
 static enum status sort_parts(const struct split *split, size_t first, size_t end, bool long_ones,
                               struct error *err)
 {
     for (size_t digit = first; digit < end; digit++) {
         struct range part = part_of(&split->range, split->starts[digit], split->starts[digit + 1]);
-        if ((part.count > CHUNK_ROWS) == long_ones)
-            TRY(sort_range(part, err));
+        if (part.count && (part.count > split->most_task_rows) == long_ones)
+            TRY(sort_to_rows(part, split->rows + split->starts[digit], err));
     }
     return STATUS_OK;
 }
 
-static enum status sort_short_parts(void *state, size_t task, int lane, struct error *err)
+static enum status sort_parts_of_task(void *state, size_t task, int lane, struct error *err)
 {
     const struct split *split = state;
     (void)lane;
     work_yield(split->range.sorter->work);
-    return sort_parts(split, task * DIGITS_PER_TASK, (task + 1) * DIGITS_PER_TASK, false, err);
+    return sort_parts(split, split->task_digits[task], split->task_digits[task + 1], false, err);
 }
 
-/* If one split sorts the range, `rows` may be given, and gets the result in place of the entries.
- */
+static enum status sort_all_parts(struct split *split, struct error *err)
+{
+    struct work *work = split->range.sorter->work;
+    size_t task_count = 0;
+    split->most_task_rows =
+        MAX(CHUNK_ROWS, split->range.count / (PARTS_PER_LANE * (size_t)work_lane_count(work)));
+    for (size_t digit = 1; digit <= 1 << SPLIT_BITS; digit++) {
+        size_t rows = split->starts[digit] - split->starts[split->task_digits[task_count]];
+        if (rows >= SHORT_TASK_ROWS || digit == 1 << SPLIT_BITS)
+            split->task_digits[++task_count] = digit;
+    }
+    TRY(work_run(work, task_count, sort_parts_of_task, split, err));
+    return sort_parts(split, 0, 1 << SPLIT_BITS, true, err);
+}
+
 static NO_INLINE enum status sort_long_range(const struct range *range, uint32_t *rows,
                                              struct error *err)
 {
-    struct work *work = range->sorter->work;
-    struct split split = {*range};
+    struct split split = {*range, rows};
     struct pass pass = {range, .taken_bits = MIN(range->key_bits, SPLIT_BITS), .rows = rows};
     split.range.key_bits -= pass.taken_bits;
+    split.range.entries = range->spare;
+    split.range.spare = range->entries;
     pass.shift = range->sorter->row_bits + split.range.key_bits;
-    pass.places =
-        memory_alloc(&work->memory, DIVIDE_UP(range->count, CHUNK_ROWS) * sizeof *pass.places, err);
+    pass.places = memory_alloc(&range->sorter->work->memory,
+                               DIVIDE_UP(range->count, CHUNK_ROWS) * sizeof *pass.places, err);
     if (!pass.places)
         return STATUS_OUT_OF_MEMORY;
     enum status status = split_by_top_digit(&split, &pass, err);
     memory_free(pass.places);
-    if (status != STATUS_OK || is_sorted(&split.range))
-        return status;
-    size_t digit_count = (size_t)1 << pass.taken_bits;
-    TRY(work_run(work, DIVIDE_UP(digit_count, DIGITS_PER_TASK), sort_short_parts, &split, err));
-    return sort_parts(&split, 0, digit_count, true, err);
+    return status != STATUS_OK || is_sorted(&split.range) ? status : sort_all_parts(&split, err);
 }
 
-static enum status sort_range(struct range range, struct error *err)
+/* Leaves key_bits at the highest on which some entries differ, with new keys if there is none. */
+static enum status find_key_bits(struct range *range, struct error *err)
 {
-    if (is_sorted(&range))
-        return STATUS_OK;
-    if (range.count <= INSERTION_MAX_ROWS) {
-        insertion_sort(&range);
-        return STATUS_OK;
+    if (range->key_bits) {
+        struct pass pass = {range};
+        TRY(run_pass(&pass, survey_chunk, err));
+        range->key_bits = bit_width(pass.varying >> range->sorter->row_bits);
     }
-    if (range.count >= BATCH_ROWS)
-        TRY(work_check(range.sorter->work, err));
-    if (range.key_bits == 0)
-        TRY(make_keys(&range, err));
-    if (range.key_bits == 0)
-        return STATUS_OK;
-    if (range.count > CHUNK_ROWS)
-        return sort_long_range(&range, NULL, err);
-    range.key_bits -= sort_top_digits(range);
-    if (is_sorted(&range))
-        return STATUS_OK;
-    return range.count > 2 * SHORT_TASK_ROWS ? share_ties(&range, err) : sort_ties(&range, err);
+    return range->key_bits ? STATUS_OK : make_keys(range, err);
+}
+
+/* Writes the rows of a range in their order. */
+static enum status sort_to_rows(struct range range, uint32_t *rows, struct error *err)
+{
+    if (range.count <= CHUNK_ROWS) {
+        TRY(sort_short_range(range, err));
+    } else {
+        TRY(find_key_bits(&range, err));
+        if (range.key_bits)
+            return sort_long_range(&range, rows, err);
+    }
+    return run_pass(&(struct pass){&range, .rows = rows}, narrow_chunk, err);
 }
 
 /* ---- The whole sort ---- */
@@ -483,13 +607,6 @@ static void widen_chunk(struct pass *pass, struct range chunk, size_t number)
     const uint32_t *rows = pass->rows + number * CHUNK_ROWS;
     for (size_t i = 0; i < chunk.count; i++)
         chunk.entries[i] = rows[i];
-}
-
-static void narrow_chunk(struct pass *pass, struct range chunk, size_t number)
-{
-    uint32_t *rows = pass->rows + number * CHUNK_ROWS, mask = chunk.sorter->row_mask;
-    for (size_t i = 0; i < chunk.count; i++)
-        rows[i] = chunk.entries[i] & mask;
 }
 
 static enum status sort_in_arena(struct work *work, struct arena *arena,
@@ -516,13 +633,7 @@ static enum status sort_in_arena(struct work *work, struct arena *arena,
     struct range range = {&sorter, entries, entries + count, count, 0, column_start(&sorter, 0)};
     struct pass pass = {&range, .rows = rows};
     TRY(run_pass(&pass, widen_chunk, err));
-    if (count > CHUNK_ROWS) {
-        TRY(make_keys(&range, err));
-        if (range.key_bits <= SPLIT_BITS && range.next.column == sorter.column_count)
-            return sort_long_range(&range, rows, err);
-    }
-    TRY(sort_range(range, err));
-    return run_pass(&pass, narrow_chunk, err);
+    return sort_to_rows(range, rows, err);
 }
 
 enum status sort_rows(struct work *work, const struct sort_column *columns, int column_count,

@@ -3,8 +3,11 @@
 
 #include "base/buffer.h"
 #include "engine/vector/order.h"
+#include "engine/vector/prefetch.h"
 #include "engine/vector/value.h"
 #include "engine/vector/weight.h"
+
+#define PREFETCH_ROWS 32
 
 /* The next seven bytes, padded with zeros, and then how many are left: at most 8, for "more". */
 static ALWAYS_INLINE uint64_t string_word(const struct string *string, size_t offset)
@@ -53,12 +56,27 @@ static ALWAYS_INLINE uint64_t value_word(const void *values, enum layout layout,
     }
 }
 
+static ALWAYS_INLINE void prefetch_value(const void *values, enum layout layout, size_t row)
+{
+    __builtin_prefetch((const char *)values + row * layout_bytes(layout));
+}
+
+void sort_words_prefetch(const struct vector *values, const uint64_t *entries, uint64_t row_mask,
+                         size_t count)
+{
+    enum layout layout = values->type->layout;
+    for (size_t i = 0; i < count; i++)
+        prefetch_value(values->values, layout, entries[i] & row_mask);
+    for (size_t i = 0; layout == LAYOUT_STRING && i < count; i++)
+        string_prefetch((const struct string *)values->values + (entries[i] & row_mask));
+}
+
 struct load {
     const uint64_t *entries;
     uint64_t row_mask, flip;
     size_t count, offset;
     uint64_t *words;
-    const struct vector *values; /* Set if the rows are scattered. */
+    bool is_scattered;
 };
 
 static ALWAYS_INLINE struct word_range load_values(struct load load, const void *values,
@@ -67,9 +85,12 @@ static ALWAYS_INLINE struct word_range load_values(struct load load, const void 
     struct word_range range = {UINT64_MAX, .has_more = layout == LAYOUT_I128 && load.offset == 0};
     for (size_t i = 0; i < load.count; i++) {
         size_t row = load.entries[i] & load.row_mask;
-        if (i + 2 * PREFETCH_ROWS < load.count && load.values)
-            sort_words_prefetch(load.values, load.entries[i + 2 * PREFETCH_ROWS] & load.row_mask,
-                                load.entries[i + PREFETCH_ROWS] & load.row_mask);
+        if (load.is_scattered && i + 2 * PREFETCH_ROWS < load.count)
+            prefetch_value(values, layout, load.entries[i + 2 * PREFETCH_ROWS] & load.row_mask);
+        if (load.is_scattered && layout == LAYOUT_STRING && i + PREFETCH_ROWS < load.count)
+            string_prefetch_at((const struct string *)values +
+                                   (load.entries[i + PREFETCH_ROWS] & load.row_mask),
+                               load.offset);
         if (nulls && nulls[row]) {
             load.words[i] = 0;
             continue;
@@ -98,8 +119,9 @@ struct word_range sort_words_load(const struct sort_column *column, struct word_
         load.flip = column->nulls_first;
         return load_values(load, nulls, NULL, LAYOUT_BOOL);
     }
-    bool is_scattered = count > 1 && ((entries[count / 2] - entries[0]) & row_mask) != count / 2;
-    load.values = is_scattered ? &column->values : NULL;
+    load.is_scattered = count > 1 && ((entries[count / 2] - entries[0]) & row_mask) != count / 2;
+    if (load.is_scattered)
+        sort_words_prefetch(&column->values, entries, row_mask, MIN(count, PREFETCH_ROWS));
     if (place.kind == WORD_SHARED_BYTES) {
         const struct string *strings = values;
         struct word_range range = {UINT64_MAX, 0};

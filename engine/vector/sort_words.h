@@ -2,7 +2,6 @@
  * unsigned numbers, one after the other, is the order of the rows. */
 #pragma once
 
-#include "engine/vector/prefetch.h"
 #include "engine/vector/sort.h"
 
 enum word_kind {
@@ -31,17 +30,9 @@ struct word_range sort_words_load(const struct sort_column *column, struct word_
                                   const uint64_t *entries, uint64_t row_mask, size_t model,
                                   size_t count, uint64_t *words);
 
-/* Asks for a row's value ahead of its use, and a little later for the bytes of a long string. */
-static ALWAYS_INLINE void sort_words_prefetch(const struct vector *values, size_t later_row,
-                                              size_t sooner_row)
-{
-    enum layout layout = values->type->layout;
-    __builtin_prefetch((const char *)values->values + later_row * layout_bytes(layout));
-    if (layout == LAYOUT_STRING)
-        string_prefetch((const struct string *)values->values + sooner_row);
-}
-
-#define PREFETCH_ROWS 16
+/* Asks for the values of a few rows ahead of their use, and for the bytes of long strings. */
+void sort_words_prefetch(const struct vector *values, const uint64_t *entries, uint64_t row_mask,
+                         size_t count);
 
 /* Compares two rows as their words would. */
 int sort_words_compare(const struct sort_column *columns, int column_count, size_t a, size_t b);

@@ -2,11 +2,13 @@
 #include "engine/exec/aggregate/runs.h"
 
 #include "base/cpu.h"
+#include "engine/vector/prefetch.h"
 
 /* Shorter runs cost more in mispredicted loops than they save. */
 #define SLICE_MIN_ROWS 12
+#define PREFETCH_ROWS 32
 
-static ALWAYS_INLINE bool differs(const void *values, enum layout layout, size_t i)
+static ALWAYS_INLINE bool differs(const void *values, enum layout layout, size_t i, size_t count)
 {
     const double *numbers = values;
     const struct string *strings = values;
@@ -22,6 +24,8 @@ static ALWAYS_INLINE bool differs(const void *values, enum layout layout, size_t
     case LAYOUT_F64:
         return double_key_bits(numbers[i]) != double_key_bits(numbers[i - 1]);
     default:
+        /* After a sort, neighbours' bytes lie anywhere. */
+        string_prefetch(&strings[MIN(i + PREFETCH_ROWS, count - 1)]);
         return !string_equal(&strings[i], &strings[i - 1]);
     }
 }
@@ -31,10 +35,11 @@ static ALWAYS_INLINE void mark_layout(const void *values, enum layout layout, co
 {
     if (nulls)
         for (size_t i = 1; i < count; i++)
-            changes[i] |= (nulls[i] ^ nulls[i - 1]) | ((nulls[i] ^ 1) & differs(values, layout, i));
+            changes[i] |=
+                (nulls[i] ^ nulls[i - 1]) | ((nulls[i] ^ 1) & differs(values, layout, i, count));
     else
         for (size_t i = 1; i < count; i++)
-            changes[i] |= differs(values, layout, i);
+            changes[i] |= differs(values, layout, i, count);
 }
 
 KERNEL(void, mark_values,
