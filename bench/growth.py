@@ -10,6 +10,7 @@ import subprocess
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow.parquet
 from formats import TOTALS, events, view_of
@@ -28,34 +29,46 @@ from harness import (
     serve,
     time_peer,
 )
+from instructions import LINEAR, CountedServer
 
-# A case's name, its time, and DuckDB's where it has the feature.
-Timings = Iterator[tuple[str, float, float | None]]
+
+class Case(NamedTuple):
+    name: str
+    action: Callable[[], object]
+    peer: Callable[[], float] | None = None  # Times DuckDB, where it has the feature.
+    runs_once: bool = False  # It changes what the next case finds.
+
+
+class Timing(NamedTuple):
+    name: str
+    ours: float
+    theirs: float | None
+
+
+Cases = Iterator[Case]
+Scene = Callable[[Server, int], Cases]
 READERS = {"parquet": "read_parquet", "csv": "read_csv", "tsv": "read_csv", "jsonl": "read_json"}
 
 
-def time_get(server: Server, path: str) -> float:
-    def get() -> None:
-        assert server.request("GET", path).status == 200
-
-    return median_seconds(get)
+def get(server: Server, path: str) -> None:
+    assert server.request("GET", path).status == 200
 
 
-def compare(server: Server, path: Path, statements: dict[str, str]) -> Timings:
+def compare(server: Server, path: Path, statements: dict[str, str]) -> Cases:
     database = connect()
     database.execute("SET enable_external_file_cache = false")
     view_of(database, "t", READERS[path.name.split(".")[1]], str(path))
     server.register("t", path)
     for name, sql in statements.items():
         check_answer(server, sql, database.execute(sql).fetchall())
-        yield name, median_seconds(partial(send, server, sql)), time_peer(database, sql)
+        yield Case(name, partial(send, server, sql), partial(time_peer, database, sql))
 
 
 def events_file(rows: int, suffix: str = "parquet", options: str = "", tag: str = "") -> Path:
     return copied(f"growth_{rows}{tag}.{suffix}", events(rows), options)
 
 
-def columns(server: Server, count: int) -> Timings:
+def columns(server: Server, count: int) -> Cases:
     cells = ("(hash(i, {0}) % 1000)::INT", "'w' || hash(i, {0}) % 50")
     select = ", ".join(f"{cells[c % 2].format(c)} AS c{c}" for c in range(count))
     path = copied(f"growth_wide_{count}.parquet", f"SELECT i, {select} FROM range(20000) t(i)")
@@ -68,7 +81,7 @@ def columns(server: Server, count: int) -> Timings:
     yield from compare(server, path, statements)
 
 
-def long_statements(server: Server, count: int) -> Timings:
+def long_statements(server: Server, count: int) -> Cases:
     """The tables are tiny, so the time is that of planning."""
 
     def each(text: str, separator: str = ", ", share: int = 1) -> str:
@@ -100,10 +113,10 @@ def long_statements(server: Server, count: int) -> Timings:
         "a 200th as many joins": totals + each(" JOIN t t{} USING (k)", "", 200),
     }
     for name, sql in statements.items():
-        yield name, median_seconds(partial(send, server, sql)), None
+        yield Case(name, partial(send, server, sql))
 
 
-def tiny_row_groups(server: Server, count: int) -> Timings:
+def tiny_row_groups(server: Server, count: int) -> Cases:
     def write(path: Path) -> None:
         table = connect().execute(events(count * 50)).to_arrow_table()
         pyarrow.parquet.write_table(table, path, row_group_size=50)
@@ -112,14 +125,14 @@ def tiny_row_groups(server: Server, count: int) -> Timings:
     yield from compare(server, generated(f"growth_groups_{count}.parquet", write), statements)
 
 
-def long_strings(server: Server, rows: int) -> Timings:
+def long_strings(server: Server, rows: int) -> Cases:
     select = f"SELECT i, repeat(md5(i::STRING) || ' ', 300) AS body FROM range({rows}) t(i)"
     sql = "SELECT count(DISTINCT body), count_if(body LIKE '%abcd%') FROM t"
     for suffix in ("parquet", "csv", "jsonl"):
         yield from compare(server, copied(f"growth_long_{rows}.{suffix}", select), {suffix: sql})
 
 
-def mostly_null(server: Server, rows: int) -> Timings:
+def mostly_null(server: Server, rows: int) -> Cases:
     select = f"""SELECT if(hash(id) % 100 = 0, quantity, NULL) AS a,
                  if(id % 77 = 0, email, NULL) AS b FROM ({events(rows)})"""
     statements = {
@@ -129,7 +142,7 @@ def mostly_null(server: Server, rows: int) -> Timings:
     yield from compare(server, copied(f"growth_null_{rows}.parquet", select), statements)
 
 
-def spilled_joins(server: Server, rows: int) -> Timings:
+def spilled_joins(server: Server, rows: int) -> Cases:
     """An operator may hold 256 KB: so little that both sizes are divided in the same way."""
     select = f"SELECT i, hash(i) % {rows} AS x, hash(-i) % {rows} AS y FROM range({rows}) t(i)"
     path = copied(f"growth_joins_{rows}.parquet", f"SELECT COLUMNS(*)::BIGINT FROM ({select})")
@@ -145,10 +158,10 @@ def spilled_joins(server: Server, rows: int) -> Timings:
     for name, join in joins.items():
         sql = f"SELECT count(*), sum(a.i) FROM t a {join}"
         spilled = partial(check_answer, server, sql, server.rows(sql))
-        yield name, median_seconds(partial(spilled, settings={"spill_threshold": 1 << 18})), None
+        yield Case(name, partial(spilled, settings={"spill_threshold": 1 << 18}))
 
 
-def sources(server: Server, rows: int) -> Timings:
+def sources(server: Server, rows: int) -> Cases:
     sql = "SELECT kind, sum(quantity), max(email), min(day) FROM t GROUP BY kind"
     for codec in ("uncompressed", "zstd", "gzip", "lz4_raw", "brotli"):
         path = events_file(rows, options=f"(COMPRESSION {codec})", tag=f"_{codec}")
@@ -159,31 +172,34 @@ def sources(server: Server, rows: int) -> Timings:
         yield from compare(server, events_file(rows, suffix), {suffix: sql})
 
 
-def results(server: Server, rows: int) -> Timings:
+def results(server: Server, rows: int) -> Cases:
     source, database = events_file(rows), connect()
     server.register("t", source)
     peers = {"json": "json", "objects": "json", "ndjson": "json", "csv": "csv"}
     for form, peer in (peers | {"parquet": "parquet", "xlsx": "", "table": ""}).items():
         copy = f"COPY (FROM '{source}') TO '{server.folder}/copy' (FORMAT {peer})"
-        ours = median_seconds(partial(send, server, "SELECT * FROM t", form))
-        yield form, ours, time_peer(database, copy) if peer else None
+        ours = partial(send, server, "SELECT * FROM t", form)
+        yield Case(form, ours, partial(time_peer, database, copy) if peer else None)
     pages = server.call("POST", "/v1/queries?page_size=100", "SELECT * FROM t")
-    yield "a later page", time_get(server, pages["next"]), None
+    yield Case("a later page", partial(get, server, pages["next"]))
 
 
-def uploads(server: Server, rows: int) -> Timings:
+def uploads(server: Server, rows: int) -> Cases:
     database = connect()
     for suffix in ("csv", "jsonl", "parquet"):
         path = events_file(rows, suffix)
         route = f"/v1/datasets/from_{suffix}/files/{path.name}"
-        ours = median_seconds(partial(server.call, "PUT", route, path.read_bytes()))
-        yield suffix, ours, time_peer(database, f"CREATE OR REPLACE TABLE t AS FROM '{path}'")
-    ours = median_seconds(partial(server.call, "POST", "/v1/datasets/from_parquet/analyze"))
-    yield "analyze", ours, time_peer(database, f"SUMMARIZE FROM '{path}'")
+        load = partial(time_peer, database, f"CREATE OR REPLACE TABLE t AS FROM '{path}'")
+        yield Case(suffix, partial(server.call, "PUT", route, path.read_bytes()), load)
+    analyze = partial(server.call, "POST", "/v1/datasets/from_parquet/analyze")
+    yield Case("analyze", analyze, partial(time_peer, database, f"SUMMARIZE FROM '{path}'"))
 
 
-def index_actions(server: Server, rows: int) -> Timings:
-    """An action changes what the next one finds, so each runs once."""
+def index_actions(server: Server, rows: int) -> Cases:
+    def act(kind: str, verb: str, when: str = "") -> Case:
+        action = partial(server.call, "POST", f"/v1/indexes/{kind}/{verb}")
+        return Case(f"{kind}: {verb}{when}", action, runs_once=True)
+
     folder = server.folder / "events"
     folder.mkdir()
     shutil.copy(events_file(rows), folder / "first.parquet")
@@ -193,47 +209,45 @@ def index_actions(server: Server, rows: int) -> Timings:
     for kind in ("covering", "zorder", "lookup", "skipping"):
         copies = kind in ("covering", "zorder")
         create = partial(server.create_index, kind, "t", ["email", "day"], ["price"] * copies)
-        peer = time_peer(connect(), sorted_copy) if copies else None
-        yield f"{kind}: create", seconds(partial(create, kind=kind)), peer
-        act = partial(server.call, "POST")
+        peer = partial(time_peer, connect(), sorted_copy) if copies else None
+        yield Case(f"{kind}: create", partial(create, kind=kind), peer, runs_once=True)
         added = shutil.copy(events_file(rows // 10), folder / "second.parquet")
-        yield f"{kind}: refresh", seconds(partial(act, f"/v1/indexes/{kind}/refresh")), None
-        yield f"{kind}: optimize", seconds(partial(act, f"/v1/indexes/{kind}/optimize")), None
+        yield act(kind, "refresh")
+        yield act(kind, "optimize")
         os.unlink(added)
-        refresh = partial(act, f"/v1/indexes/{kind}/refresh")
-        yield f"{kind}: refresh after a deletion", seconds(refresh), None
-        yield f"{kind}: vacuum", seconds(partial(act, f"/v1/indexes/{kind}/vacuum")), None
+        yield act(kind, "refresh", " after a deletion")
+        yield act(kind, "vacuum")
 
 
-def datasets_and_indexes(server: Server, count: int) -> Timings:
+def datasets_and_indexes(server: Server, count: int) -> Cases:
     path = events_file(1000)
     for number in range(count):
         server.register(f"d{number}", path)
         server.create_index(f"i{number}", f"d{number}", ["email"], ["price"])
     lookup = "SELECT price FROM d7 WHERE email = 'user5@example.com'"
     for name, sql in {"a lookup": lookup, "SHOW INDEXES": "SHOW INDEXES"}.items():
-        yield name, median_seconds(partial(send, server, sql)), None
+        yield Case(name, partial(send, server, sql))
     for route in ("/v1/datasets?limit=1000", "/v1/indexes?limit=1000", "/metrics"):
-        yield f"`{route}`", time_get(server, route), None
-    yield "registering", median_seconds(partial(server.register, "one_more", path)), None
-    yield "a restart", seconds(server.restart), None
+        yield Case(f"`{route}`", partial(get, server, route))
+    yield Case("registering", partial(server.register, "one_more", path))
+    yield Case("a restart", server.restart, runs_once=True)
 
 
-def finished_jobs(server: Server, count: int) -> Timings:
+def finished_jobs(server: Server, count: int) -> Cases:
     first = server.query("SELECT 1")["job"]
     urls = f"{server.url}/v1/queries?sql=SELECT+[2-{count}]"
     subprocess.run(["curl", "-sf", "--noproxy", "*", urls], check=True, stdout=subprocess.DEVNULL)
-    yield "a restart", seconds(server.restart), None
+    yield Case("a restart", server.restart, runs_once=True)
     for route in ("", "?state=FAILED", "?kind=create_index"):
-        yield f"`/v1/jobs{route}`", time_get(server, f"/v1/jobs{route}"), None
-    yield "the oldest", time_get(server, f"/v1/jobs/{first}"), None
+        yield Case(f"`/v1/jobs{route}`", partial(get, server, f"/v1/jobs{route}"))
+    yield Case("the oldest", partial(get, server, f"/v1/jobs/{first}"))
     keys = ({"Idempotency-Key": str(number)} for number in range(count))
-    keyed = median_seconds(lambda: server.request("POST", "/v1/queries", "SELECT 1", next(keys)))
-    yield "a query with a key", keyed, None
+    post = partial(server.request, "POST", "/v1/queries", "SELECT 1")
+    yield Case("a query with a key", lambda: post(next(keys)))
 
 
 # Each with the larger size, and what that counts.
-SCENES: list[tuple[Callable[[Server, int], Timings], int, str]] = [
+SCENES: list[tuple[Scene, int, str]] = [
     (columns, 1000, "columns"),
     (long_statements, 10_000, "parts of a statement"),
     (tiny_row_groups, 10_000, "row groups of 50 rows"),
@@ -249,18 +263,43 @@ SCENES: list[tuple[Callable[[Server, int], Timings], int, str]] = [
 ]
 
 
+def time_scene(scene: Scene, size: int) -> list[Timing]:
+    with serve("--cache", 0) as server:
+        return [
+            Timing(name, (seconds if once else median_seconds)(action), peer() if peer else None)
+            for name, action, peer, once in scene(server, size)
+        ]
+
+
+def count_scene(scene: Scene, size: int, names: set[str]) -> dict[str, int]:
+    counts: dict[str, int] = {}
+    with CountedServer("--cache", 0) as server:
+        for case in scene(server, size):
+            if case.name in names:
+                if not case.runs_once:
+                    case.action()
+                counts[case.name] = server.instructions(case.action)
+            elif case.runs_once:
+                case.action()
+            if len(counts) == len(names):
+                break
+    return counts
+
+
 def run() -> None:
     heading = ("with", "case", "ms", "DuckDB, ms", "speed-up", "at a tenth", "time for 10x")
-    print_heading("Growth, with `--cache 0`", heading)
+    print_heading("Growth, with `--cache 0`", (*heading, "instructions"))
     for scene, size, unit in SCENES:
         if not re.search(os.environ.get("CASES", ""), scene.__name__):
             continue
-        runs = []
-        for count in (size // 10, size):
-            with serve("--cache", 0) as server:
-                runs.append(list(scene(server, count)))
-        for (_, small, small_peer), (name, ours, peer) in zip(*runs):
-            beside = ["", "", ""]
-            if peer and small_peer:
-                beside = [ms(peer), f"{peer / ours:.1f}x", f"{small_peer / small:.1f}x"]
-            print_row(f"{size:,} {unit}", name, ms(ours), *beside, f"{ours / small:.1f}x")
+        sizes = size // 10, size
+        pairs = list(zip(*(time_scene(scene, each) for each in sizes)))
+        steep = {large.name for small, large in pairs if large.ours > LINEAR * small.ours}
+        few, many = (count_scene(scene, each, steep) if steep else {} for each in sizes)
+        for small, (name, ours, theirs) in pairs:
+            cells = [ms(ours), "", "", "", f"{ours / small.ours:.1f}x", ""]
+            if theirs and small.theirs:
+                cells[1:4] = ms(theirs), f"{theirs / ours:.1f}x", f"{small.theirs / small.ours:.1f}x"
+            if name in steep:
+                cells[-1] = f"{many[name] / few[name]:.1f}x"
+            print_row(f"{size:,} {unit}", name, *cells)

@@ -5,7 +5,9 @@ CASES is a regular expression that picks some cases by family or name, and print
 
 import os
 import re
+from functools import partial
 from itertools import groupby
+from pathlib import Path
 from typing import NamedTuple
 
 import duckdb
@@ -23,6 +25,7 @@ from harness import (
     serve,
     time_peer,
 )
+from instructions import LINEAR, CountedServer
 from width_cases import Case, cases, table
 
 ROW_COUNTS = SMALL, MEDIUM, LARGE = 1_000, 100_000, 1_000_000
@@ -33,6 +36,9 @@ class Timing(NamedTuple):
     case: Case
     ours: dict[int, float]
     theirs: dict[int, float]
+
+    def title(self) -> str:
+        return f"{self.case.family}: {self.case.name}".replace("|", "\\|")
 
     def speed_up(self, rows: int = LARGE) -> float:
         return self.theirs[rows] / self.ours[rows]
@@ -54,11 +60,32 @@ def print_cases(title: str, timings: list[Timing]) -> None:
     print_heading(title, ("case", *columns))
     for of in timings:
         print_row(
-            f"{of.case.family}: {of.case.name}".replace("|", "\\|"),
+            of.title(),
             ms(of.ours[LARGE]),
             ms(of.theirs[LARGE]),
             *(f"{ratio:.1f}x" for ratio in (of.speed_up(), of.speed_up(SMALL), of.growth())),
         )
+
+
+def table_file(rows: int) -> Path:
+    return copied(f"width_{rows}.parquet", table(rows))
+
+
+def count_instructions(timings: list[Timing], rows: int) -> list[int]:
+    with CountedServer() as server:
+        server.register("t", table_file(rows))
+        actions = [partial(send, server, of.case.ours) for of in timings]
+        for action in actions * 2:
+            action()
+        return [server.instructions(action) for action in actions]
+
+
+def print_steep_cases(timings: list[Timing]) -> None:
+    steep = sorted((of for of in timings if of.growth() > LINEAR), key=Timing.growth, reverse=True)
+    columns = ("case", "speed-up", "time for 10x the rows", "instructions")
+    print_heading("Time that grows faster than the rows", columns)
+    for of, few, many in zip(steep, *(count_instructions(steep, rows) for rows in (MEDIUM, LARGE))):
+        print_row(of.title(), *(f"{x:.1f}x" for x in (of.speed_up(), of.growth(), many / few)))
 
 
 def print_families(timings: list[Timing]) -> None:
@@ -75,7 +102,7 @@ def run() -> None:
     wanted = os.environ.get("CASES", "")
     timings = [Timing(c, {}, {}) for c in cases() if re.search(wanted, f"{c.family}: {c.name}")]
     for rows in ROW_COUNTS:
-        path = copied(f"width_{rows}.parquet", table(rows))
+        path = table_file(rows)
         database = connect()
         database.execute(f"CREATE TABLE t AS FROM '{path}'")
         with serve() as server:
@@ -87,4 +114,4 @@ def run() -> None:
         return
     print_families(timings)
     print_cases("The worst ratios", sorted(timings, key=Timing.speed_up)[:WORST_COUNT])
-    print_cases("The fastest growth", sorted(timings, key=Timing.growth)[:-4:-1])
+    print_steep_cases(timings)

@@ -64,9 +64,13 @@ class Server:
         self.process = None
         self.start()
 
+    def launcher(self):
+        """A command that runs the binary, for a subclass to give."""
+        return []
+
     def start(self):
-        command = [self.binary, "serve", "--home", self.home, "--listen", "127.0.0.1:0"]
-        command += self.flags
+        command = [*self.launcher(), self.binary, "serve", "--home", self.home]
+        command += ["--listen", "127.0.0.1:0", *self.flags]
         with open(self.log_path, "ab") as log:
             self.process = subprocess.Popen(
                 command, stdout=subprocess.PIPE, stderr=log, env={**os.environ, **self.env}
