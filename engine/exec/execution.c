@@ -228,7 +228,7 @@ static bool computes_own_columns(const struct plan *plan)
 const bool *exec_needed_columns(const struct exec *exec, struct arena *arena)
 {
     /* Each of a chain of joins asks, so what passes this many nodes is taken to be read. So is what
-     * reaches a wide one: the plan has only columns that something reads, and few end there. */
+     * passes a wide one: the plan has only columns that something reads, and few end there. */
     enum { NODES_EXAMINED = 32, WIDTH_EXAMINED = 128 };
     struct column_list output = exec->node->output;
     bool *needed = RAW_ARRAY(arena, bool, output.count);
@@ -241,10 +241,11 @@ const bool *exec_needed_columns(const struct exec *exec, struct arena *arena)
         top = top->parent;
         plan_exprs(arena, top->node, &exprs);
     }
-    if (top->node->output.count > WIDTH_EXAMINED)
+    bool ends = top->parent && computes_own_columns(top->parent->node);
+    if (top->node->output.count > WIDTH_EXAMINED && !ends)
         return needed;
     struct column_set passed = {0};
-    if (top->parent && computes_own_columns(top->parent->node))
+    if (ends)
         plan_exprs(arena, top->parent->node, &exprs);
     else
         passed = column_set_of(arena, top->node->output);
