@@ -986,8 +986,8 @@ components:
         allow_rounding:
           type: boolean
           description: >-
-            Whether a DOUBLE may round an integer, and a timestamp lose its nanoseconds. By default
-            only for text with a declared schema.
+            Whether a DOUBLE may round an integer or a fraction of over 17 digits, and a timestamp
+            lose its nanoseconds. By default only for text with a declared schema.
         bare_values: {type: boolean, description: JSON. Each row is the value of one column.}
         array_rows: {type: boolean, description: JSON. Each top-level array is one row.}
         row_names: {type: boolean, description: CSV. The header has no name for the first field.}

@@ -116,6 +116,10 @@ static enum status check_file(const struct table *table, size_t position, struct
     return status;
 }
 
+/* Numbers that a double might round: 16 digits, or an 18th significant one with no exponent. */
+#define NO_LONG_INTEGER "(?!-?\\d{16,}\\z)"
+#define NO_LONG_FRACTION "(?!-?[0.]*+(\\d\\.?){17}[0.]*+[1-9][\\d.]*\\z)"
+
 /* The spellings of a type that a cast reads as we do, or NULL if there are none. */
 static const char *value_pattern(struct arena *arena, const struct text_column *column)
 {
@@ -133,7 +137,7 @@ static const char *value_pattern(struct arena *arena, const struct text_column *
     case TYPE_FLOAT:
     case TYPE_DOUBLE:
         return arena_printf(arena, "%s%s(\\.\\d+)?([eE][-+]?\\d+)?|NaN|-?Infinity",
-                            column->allow_rounding ? "" : "(?!-?\\d{16,}\\z)", whole);
+                            column->allow_rounding ? "" : NO_LONG_INTEGER NO_LONG_FRACTION, whole);
     case TYPE_DATE:
         return ISO_DATE;
     case TYPE_TIMESTAMP:

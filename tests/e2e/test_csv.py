@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import random
 import zipfile
 from decimal import Decimal
 from functools import partial
@@ -139,6 +140,8 @@ def test_zones_make_instants(csv):
         (["1/31/24"], ["two-digit"], {"date_format": {"V": "M/d/yy"}}, ["2024-01-31"]),
         (["2024-01-31 01:02:03.123456001"], ["nanoseconds"], {"allow_rounding": True},
          ["2024-01-31T01:02:03.123456"]),
+        (["0.33333333333333333333", "1e-05"], ["every digit"], {"allow_rounding": True},
+         [1 / 3, 1e-05]),
         (["1,234"], ["thousands"], {"decimal_mark": ","}, [1.234]),
         (["1 234", "0.5"], ['decimal_mark to "." and thousands_mark to " "'],
          {"thousands_mark": " "}, [1234, 0.5]),
@@ -184,6 +187,38 @@ def test_a_later_integer_is_not_rounded_unless_allowed(csv):
         else:
             problem = refusal(422, data.rows)
             assert problem["line"] == 3 and "allow_rounding" in problem["hint"]
+
+
+@pytest.mark.parametrize("mark", ".,")
+@pytest.mark.parametrize("long", ["1234567890.123456789", "-0.000123456789012345678"])
+def test_a_later_fraction_is_not_rounded_unless_allowed(csv, mark, long):
+    strict, lax = (csv(f"n;a\n1;1{mark}5\n", allow_rounding=allow) for allow in (False, True))
+    for data in strict, lax:
+        data.add(f"n;a\n2;{long}\n".replace(".", mark))
+    assert lax.rows("a") == [[1.5], [float(long)]]
+    assert "allow_rounding" in refusal(422, strict.rows)["hint"]
+
+
+def test_doubles_printed_with_needless_digits_are_not_rounded(csv):
+    generator = random.Random(5)
+    numbers = [generator.uniform(-1, 1) * 10 ** generator.randint(-3, 20) for _ in range(200)]
+    for spelling in ("{:.20f}", "{:.60f}", "{:.18e}"):
+        data = csv("a\n1e0\n" + "".join(spelling.format(x) + "\n" for x in numbers))
+        assert data.rows() == [[1]] + [[float(spelling.format(x))] for x in numbers]
+
+
+@pytest.mark.parametrize(
+    "text, is_assumed",
+    [
+        ("Ann,Paris\nBob,Rome\n", True),
+        ("Ann,NA\nBob,5\n", True),
+        ("Our customers\nname\nAnn\n", True),
+        ("name,age\nAnn,5\n", False),
+    ],
+)
+def test_names_that_could_be_a_row_are_pointed_out(csv, text, is_assumed):
+    assert ("header to false" in (csv(text).notes[0] or "")) == is_assumed
+    assert "header to false" not in (csv(text, header=True).notes[0] or "")
 
 
 def test_a_later_plus_sign_is_dropped_only_where_signs_were_seen(csv):
@@ -507,7 +542,7 @@ def test_one_column_tells_null_from_the_empty_string(csv, service, ending):
         unclear = csv(lines("s", text, "x"))
         assert unclear.rows() == rows + [["x"]] and "keep_blank_lines" in unclear.notes[0]
         assert csv(lines("s", text, "x"), keep_blank_lines=True).rows() == kept + [["x"]]
-    assert csv(lines("s", "x", "")).notes == [None]
+    assert csv(lines("s", "x", ""), header=True).notes == [None]
     refusal(400, csv, TABLE, keep_blank_lines=True)
 
 

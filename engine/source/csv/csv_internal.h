@@ -91,9 +91,9 @@ enum status csv_dialect_from_options(const json_t *options, struct csv_dialect *
 /* sniff.c */
 
 /* Adds to the options what they don't say of the dialect, the title rows and the header, from the
- * head of one file. */
+ * head of one file. Also says whether it added a header that nothing in the file bears out. */
 enum status csv_sniff(struct inference *inference, const struct text_chunk *head,
-                      const struct reading *reading, struct error *err);
+                      const struct reading *reading, bool *assumes_names, struct error *err);
 
 /* infer.c */
 

@@ -41,6 +41,7 @@ struct csv_survey {
     struct survey survey;
     struct reading reading;
     bool skips_as_told, splits_as_told, heads_as_told;
+    bool assumes_names;
     bool is_one_line; /* The sniffed file has no line break at all. */
     struct tally_rules *rules;
     struct lane_tallies *lanes;
@@ -70,7 +71,7 @@ static enum status sniff_head(struct survey *survey, int file, struct text_head 
         TRY(text_head_extend(head, 2 * (size_t)head->chunk.length, err));
     csv->is_one_line = head->chunk.ending == TEXT_ENDS &&
                        strcspn(head->chunk.data, "\r\n") + 1 == head->chunk.length;
-    return csv_sniff(csv->survey.inference, &head->chunk, &csv->reading, err);
+    return csv_sniff(csv->survey.inference, &head->chunk, &csv->reading, &csv->assumes_names, err);
 }
 
 static bool same_names(struct name_list a, struct name_list b)
@@ -384,6 +385,10 @@ static void remark_on_layout(const struct csv_survey *csv)
     if (!settings->header && !csv->heads_as_told && has_only_strings(&inference->schema))
         add_note(inference, 0,
                  "The first line is taken for a row. If it has the names, set the option header.");
+    if (csv->assumes_names)
+        add_note(inference, 0,
+                 "The names come from a line of text that could also be a row or a title. If it "
+                 "is a row, set the option header to false. If it is a title, set skip_rows.");
     if (settings->row_names && !csv->survey.declared)
         add_note(
             inference, 0,

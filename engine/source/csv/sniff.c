@@ -295,14 +295,17 @@ static void record_titles(const struct sniffer *sniffer, const struct split *spl
     suggest(options, "skip_rows", json_integer(skipped));
 }
 
-static void record(struct sniffer *sniffer, const struct split *split, json_t *options)
+static void record(struct sniffer *sniffer, const struct split *split, json_t *options,
+                   bool *assumes_names)
 {
     const struct csv_dialect *dialect = &split->dialect;
     char escape = dialect->escape ? dialect->escape : dialect->quote;
     suggest(options, "delimiter", json_stringn(&dialect->delimiter, 1));
     suggest(options, "quote", json_stringn(&dialect->quote, dialect->quote != 0));
     suggest(options, "escape", json_stringn(&escape, escape != 0));
-    suggest(options, "header", json_boolean(sniff_has_header(sniffer, split)));
+    enum heading heading = sniff_heading(sniffer, split);
+    *assumes_names = heading == HEADING_NAMES_ASSUMED && !field_get(options, "header");
+    suggest(options, "header", json_boolean(heading != HEADING_NONE));
     record_titles(sniffer, split, options);
     if (dialect->trim)
         suggest(options, "trim", json_true());
@@ -313,7 +316,7 @@ static void record(struct sniffer *sniffer, const struct split *split, json_t *o
 }
 
 enum status csv_sniff(struct inference *inference, const struct text_chunk *head,
-                      const struct reading *reading, struct error *err)
+                      const struct reading *reading, bool *assumes_names, struct error *err)
 {
     struct arena *arena = arena_create(&inference->work->memory);
     struct sniffer sniffer = {
@@ -328,7 +331,7 @@ enum status csv_sniff(struct inference *inference, const struct text_chunk *head
     if (status == STATUS_OK)
         status = choose_dialect(&sniffer, &best, err);
     if (status == STATUS_OK)
-        record(&sniffer, &best, inference->options);
+        record(&sniffer, &best, inference->options, assumes_names);
     memory_free(sniffer.marks.items);
     arena_destroy(arena);
     return status;

@@ -34,4 +34,6 @@ bool sniff_looks_like_names(struct sniffer *sniffer, const struct csv_line *line
 
 /* The table's first line, below any titles. */
 int sniff_find_table(struct sniffer *sniffer, const struct split *split);
-bool sniff_has_header(struct sniffer *sniffer, const struct split *split);
+/* HEADING_NAMES_ASSUMED: the line is text above text, and nothing shows it to be a row. */
+enum heading { HEADING_NONE, HEADING_NAMES, HEADING_NAMES_ASSUMED };
+enum heading sniff_heading(struct sniffer *sniffer, const struct split *split);

@@ -277,19 +277,20 @@ static bool has_recurring_field(const struct split *split)
     return false;
 }
 
-bool sniff_has_header(struct sniffer *sniffer, const struct split *split)
+enum heading sniff_heading(struct sniffer *sniffer, const struct split *split)
 {
     if (!split->count || split->has_row_names)
-        return true;
+        return HEADING_NAMES;
     const struct csv_line *line = &split->lines[split->first];
     for (uint32_t field = 0; field < line->width; field++)
         if (is_declared_name(sniffer, line, field))
-            return true;
+            return HEADING_NAMES;
     if (heads_typed_column(sniffer, split, split->first))
-        return true;
+        return HEADING_NAMES;
     if (sniff_count_looks(sniffer, line, LOOK_TYPED))
-        return has_number_labels(sniffer, line);
+        return has_number_labels(sniffer, line) ? HEADING_NAMES : HEADING_NONE;
     /* With no header, nothing would show that a later file lacks the title, and loses rows. */
     bool has_title = split->first && !is_remark(sniffer, line - 1);
-    return has_title || !has_recurring_field(split) || !resembles_rows(split, split->first);
+    bool is_row = !has_title && has_recurring_field(split) && resembles_rows(split, split->first);
+    return is_row ? HEADING_NONE : HEADING_NAMES_ASSUMED;
 }

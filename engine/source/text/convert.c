@@ -3,6 +3,7 @@
 #include "engine/source/text/convert.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <strings.h>
 
 #include "base/cpu.h"
@@ -14,6 +15,8 @@
 #endif
 
 #define TELEPHONE_DIGITS 8
+/* No double has more significant digits when written out in full. */
+#define DOUBLE_MOST_DIGITS 767
 
 enum status time_format_compile(struct arena *arena, const char *text, struct time_format *format,
                                 struct error *err)
@@ -220,12 +223,51 @@ static ALWAYS_INLINE void store_integer(enum layout layout, void *values, size_t
         ((int128_t *)values)[i] = value;
 }
 
-bool text_is_rounded_integer(struct text_cell cell, double number)
+/* From the first digit that isn't 0 to the last. */
+static struct text_cell significant_part(struct text_cell cell)
 {
+    const char *at = cell.data, *end = at + cell.length;
+    while (at < end && (*at < '1' || *at > '9'))
+        at++;
+    while (at < end && (end[-1] < '1' || end[-1] > '9'))
+        end--;
+    return (struct text_cell){at, end - at};
+}
+
+uint32_t text_count_significant_digits(struct text_cell cell, char decimal_mark)
+{
+    struct text_cell digits = significant_part(cell);
+    return digits.length - (memchr(digits.data, decimal_mark, digits.length) != NULL);
+}
+
+/* A double that was printed with more digits than it needs gives them all back. */
+static bool is_rounded_fraction(struct text_cell cell, double number)
+{
+    struct text_cell digits = significant_part(cell);
+    uint32_t count = text_count_significant_digits(cell, '.');
+    if (count <= TEXT_DOUBLE_DIGITS || count > DOUBLE_MOST_DIGITS)
+        return count > TEXT_DOUBLE_DIGITS;
+    char printed[DOUBLE_MOST_DIGITS + sizeof ".e-308"];
+    snprintf(printed, sizeof printed, "%.*e", (int)count - 1, fabs(number));
+    const char *next = printed;
+    for (uint32_t i = 0; i < digits.length; i++) {
+        next += *next == '.';
+        if (digits.data[i] != '.' && digits.data[i] != *next++)
+            return true;
+    }
+    return false;
+}
+
+bool text_is_rounded(struct text_cell cell, double number)
+{
+    bool is_large = fabs(number) >= 0x1p53, exact;
+    if ((!is_large && cell.length <= TEXT_DOUBLE_DIGITS + 1) ||
+        memchr(cell.data, 'e', cell.length) || memchr(cell.data, 'E', cell.length))
+        return false;
+    if (memchr(cell.data, '.', cell.length))
+        return is_rounded_fraction(cell, number);
     int128_t integer;
-    bool exact;
-    return fabs(number) >= 0x1p53 && !memchr(cell.data, '.', cell.length) &&
-           !memchr(cell.data, 'e', cell.length) && !memchr(cell.data, 'E', cell.length) &&
+    return is_large &&
            parse_decimal(cell.data, cell.length, DECIMAL_MAX_PRECISION, 0, &integer, &exact) &&
            integer != (int128_t)number;
 }
@@ -247,7 +289,7 @@ static bool convert_number(const struct text_column *column, struct text_cell ce
         return (type->id == TYPE_FLOAT ? parse_float : parse_double)(cell.data, cell.length,
                                                                      number) &&
                !(isinf(*number) && text_is_digit(cell.data[cell.length - 1])) &&
-               (column->allow_rounding || !text_is_rounded_integer(cell, *number));
+               (column->allow_rounding || !text_is_rounded(cell, *number));
     }
     bool decimal = type->id == TYPE_DECIMAL, exact = true;
     int128_t value;

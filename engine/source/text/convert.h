@@ -126,7 +126,12 @@ bool text_has_leading_zero(struct text_cell cell);
 bool text_is_telephone(struct text_cell cell);
 /* Whether a numeric column refuses it as a code whose plus sign may matter, such as +44. */
 bool text_has_refused_plus(const struct text_column *column, struct text_cell cell);
-/* Whether it is an integer that `number`, the nearest double, differs from. */
-bool text_is_rounded_integer(struct text_cell cell, double number);
+/* This many digits tell any two doubles apart. */
+#define TEXT_DOUBLE_DIGITS 17
+/* Of a number with no exponent. */
+uint32_t text_count_significant_digits(struct text_cell cell, char decimal_mark);
+/* Whether `number`, the nearest double, differs from an integer, or from a fraction of more than
+ * TEXT_DOUBLE_DIGITS. A number with an exponent was written as floating point, and never does. */
+bool text_is_rounded(struct text_cell cell, double number);
 /* Whether a time's fraction of a second has more than zeros after its sixth digit. */
 bool text_has_nanoseconds(struct text_cell cell);

@@ -162,9 +162,11 @@ static const char *advice_for(const struct text_column *column, struct text_cell
         return "set \"allow_leading_zeros\" to read it as a number, ";
     if (type_is_numeric(type) && text_has_refused_plus(column, cell))
         return "set \"allow_plus_signs\" to read it as a number, ";
+    char room[TEXT_MAX_NUMBER_BYTES];
     double number;
+    text_respell_number(&cell, column->decimal_mark, column->thousands_mark, room);
     if (type->layout == LAYOUT_F64 && parse_double(cell.data, cell.length, &number) &&
-        text_is_rounded_integer(cell, number))
+        text_is_rounded(cell, number))
         return "set \"allow_rounding\" to round it, ";
     return "";
 }

@@ -9,9 +9,8 @@
 
 #define MAX_TIME_BYTES 64
 #define MAX_AMOUNT_BYTES 24
-/* A double holds any integer below this, and prints with at most this many digits. */
+/* A double holds any integer below this. */
 #define DOUBLE_EXACT_INTEGER ((uint64_t)1 << 53)
-#define DOUBLE_DIGITS 17
 
 const char *const date_forms[FORM_COUNT] = {
     [FORM_FIRST_PATTERN] = "yyyy/M/d",
@@ -136,22 +135,25 @@ static void add_integer(struct tally *tally, uint64_t magnitude, uint32_t digit_
     tally->exceeds_double |= magnitude >= DOUBLE_EXACT_INTEGER;
 }
 
-/* The digits from `at` to `end`, with a mark among them, but for the zeros at either end. */
-static int significant_digits(const char *at, const char *mark, const char *end)
-{
-    while (at < end && (*at == '0' || at == mark))
-        at++;
-    while (at < end && (end[-1] == '0' || end - 1 == mark))
-        end--;
-    return end - at - (at <= mark && mark < end);
-}
-
 static bool has_good_exponent(struct text_cell cell, char mark)
 {
     char room[TEXT_MAX_NUMBER_BYTES];
     double number;
     return (mark != ',' || text_respell_number(&cell, ',', NULL, room)) &&
            parse_double(cell.data, cell.length, &number) && isfinite(number);
+}
+
+static void add_long_fraction(struct tally *tally, struct text_cell cell, char mark)
+{
+    if (tally->has_rounded_fraction ||
+        text_count_significant_digits(cell, mark) <= TEXT_DOUBLE_DIGITS)
+        return;
+    char room[TEXT_MAX_NUMBER_BYTES];
+    double number;
+    tally->exceeds_double = true;
+    tally->has_rounded_fraction = (mark == ',' && !text_respell_number(&cell, ',', NULL, room)) ||
+                                  !parse_double(cell.data, cell.length, &number) ||
+                                  text_is_rounded(cell, number);
 }
 
 static enum value_kind add_number(struct tally *tally, struct text_cell cell)
@@ -185,8 +187,8 @@ static enum value_kind add_number(struct tally *tally, struct text_cell cell)
     tally->has_exponent |= last < end;
     tally->whole_digits = MAX(tally->whole_digits, whole_digits);
     tally->scale = MAX(tally->scale, scale);
-    if (whole_digits + scale > DOUBLE_DIGITS)
-        tally->exceeds_double |= significant_digits(whole, mark, last) > DOUBLE_DIGITS;
+    if (whole_digits + scale > TEXT_DOUBLE_DIGITS && last == end)
+        add_long_fraction(tally, cell, *mark);
     bool may_group = last == end && scale == 3 && whole_digits - 1 < 3 && *whole != '0';
     if (marked && !may_group)
         *(comma ? &tally->sure_comma : &tally->sure_point) = true;
@@ -313,6 +315,7 @@ void tally_merge(struct tally *into, struct arena *arena, const struct tally *fr
     into->has_minus |= from->has_minus;
     into->has_exponent |= from->has_exponent;
     into->exceeds_double |= from->exceeds_double;
+    into->has_rounded_fraction |= from->has_rounded_fraction;
     into->sure_point |= from->sure_point;
     into->sure_comma |= from->sure_comma;
     into->has_zone |= from->has_zone;

@@ -60,7 +60,7 @@ struct tally {
     struct kind_count kinds[KIND_COUNT];
     uint64_t magnitude; /* Of the largest integer, less one if it is negative. It saturates. */
     uint32_t whole_digits, scale;
-    bool has_exponent, exceeds_double, has_plus, has_minus;
+    bool has_exponent, exceeds_double, has_rounded_fraction, has_plus, has_minus;
     /* Whether a point or a comma was seen that can't be a thousands mark. */
     bool sure_point, sure_comma;
     int64_t *time_counts; /* For each spelling; made for the first time. */

@@ -60,9 +60,8 @@ static const struct type *number_type(const struct tally *tally, bool sampled)
                  tally->whole_digits + tally->scale <= DECIMAL_MAX_PRECISION;
     if (tally->exceeds_double && fixed)
         return type_decimal(DECIMAL_MAX_PRECISION, tally->scale);
-    /* A long fraction is a measurement, but a long integer is a count or a key. */
-    return tally->magnitude >> 53 && !tally->rules->column.allow_rounding ? NULL
-                                                                          : type_of(TYPE_DOUBLE);
+    bool is_rounded = tally->magnitude >> 53 || tally->has_rounded_fraction;
+    return is_rounded && !tally->rules->column.allow_rounding ? NULL : type_of(TYPE_DOUBLE);
 }
 
 static struct verdict text_for_marks(const struct tally *tally, const char *note,
@@ -102,7 +101,7 @@ static struct verdict judge_numbers(const struct tally *tally, struct tally_cont
     struct verdict verdict = {.type = number_type(tally, context.sampled),
                               .has_plus_signs = tally->has_plus && is_signed};
     if (!verdict.type)
-        return text_because("no numeric type holds both its long integers and its fractions", NULL,
+        return text_because("no numeric type holds every digit of all its numbers", NULL,
                             "Set the option allow_rounding to read it as a DOUBLE.");
     if (commas || points)
         verdict.decimal_mark = commas || tally->rules->column.decimal_mark == ',' ? "," : ".";
