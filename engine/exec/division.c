@@ -225,7 +225,9 @@ static int count_divided(const struct execution *execution, const struct plan *p
 /* The next operator up, if it is to hold most of this one's rows and can still be given up. */
 static const struct exec *next_holder(const struct exec *exec)
 {
-    const unsigned passing = MATCH(PLAN_FILTER) | MATCH(PLAN_PROJECT) | MATCH(PLAN_LIMIT);
+    const unsigned passing = MATCH(PLAN_FILTER) | MATCH(PLAN_PROJECT) | MATCH(PLAN_LIMIT) |
+                             MATCH(PLAN_GENERATE) | MATCH(PLAN_EXPAND) | MATCH(PLAN_UNION);
+    double rows = exec->node->estimated_rows;
     while (exec->parent && MATCH(exec->parent->node->kind) & passing)
         exec = exec->parent;
     const struct exec *above = exec->parent;
@@ -233,8 +235,8 @@ static const struct exec *next_holder(const struct exec *exec)
     if (!attempt || attempt->is_final || !attempt->has_pushed || *attempt->has_pushed)
         return NULL;
     const struct plan *stored = stored_node(above->node);
-    bool holds = stored == above->node ? 2 * stored->estimated_rows >= exec->node->estimated_rows
-                                       : stored == exec->node;
+    rows = MIN(rows, exec->node->estimated_rows);
+    bool holds = stored == above->node ? 2 * stored->estimated_rows >= rows : stored == exec->node;
     return holds ? above : NULL;
 }
 

@@ -268,6 +268,8 @@ def test_an_operator_that_is_not_expected_to_fit_reads_its_input_once(cramped):
         ("(SELECT rank() OVER (ORDER BY n DESC) AS n FROM {} t)", 100),
         ("(SELECT n FROM {} t ORDER BY -n LIMIT 1000)", 100),
         ("(SELECT n FROM {} t ORDER BY -n OFFSET 1)", 60),
+        ("(SELECT explode(array(n, n)) AS n FROM {} t GROUP BY n)", 200),
+        ("(SELECT n + 1 AS n FROM {} t GROUP BY n UNION ALL SELECT 0)", 140),
     ],
 )
 def test_a_chain_of_spills_does_not_start_again_for_each(roomy, step, count):
