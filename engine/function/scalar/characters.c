@@ -122,13 +122,34 @@ static ALWAYS_INLINE char ascii_cased(uint8_t byte, bool upper)
     return (char)(byte ^ ((uint8_t)(byte - (upper ? 'a' : 'A')) < 26) << 5);
 }
 
-/* Maps the characters from `at` on that keep their length, and returns where it stopped. */
+/* The bytes after one that is not ASCII may be spoiled. */
+static ALWAYS_INLINE uint64_t ascii_word_cased(uint64_t word, bool upper)
+{
+    uint64_t from_first = word + EVERY_BYTE(0x80 - (upper ? 'a' : 'A'));
+    return word ^ (from_first & ~(from_first - EVERY_BYTE(26)) & EVERY_BYTE(0x80)) >> 2;
+}
+
+/* Maps one ASCII character or more, from `at`, and returns how many. */
+static ALWAYS_INLINE size_t map_ascii(struct text text, size_t at, bool upper, char *restrict out)
+{
+    if (text.length < 8) {
+        *out = ascii_cased(text.data[at], upper);
+        return 1;
+    }
+    size_t from = MIN(at, text.length - 8);
+    uint64_t word = load_u64(text.data + from) >> 8 * (at - from), others = word & EVERY_BYTE(0x80);
+    memcpy(out, &(uint64_t){ascii_word_cased(word, upper)}, 8);
+    return others ? (size_t)__builtin_ctzll(others) / 8 : from + 8 - at;
+}
+
+/* Maps the characters from `at` on that keep their length, and returns where it stopped. It may
+ * write a word more. */
 static size_t map_plain_characters(struct text text, size_t at, bool upper, char *restrict out)
 {
-    for (; at < text.length; at++) {
+    for (size_t bytes; at < text.length; at += bytes, out += bytes) {
         uint8_t byte = text.data[at];
         if (byte < 0x80) {
-            *out++ = ascii_cased(byte, upper);
+            bytes = map_ascii(text, at, upper, out);
             continue;
         }
         uint16_t pair = byte >> 5 == 6 && at + 1 < text.length && is_continuation(text.data[at + 1])
@@ -136,8 +157,7 @@ static size_t map_plain_characters(struct text text, size_t at, bool upper, char
                             : 0;
         if (!pair)
             break;
-        out = mempcpy(out, &pair, 2);
-        at++;
+        memcpy(out, &pair, bytes = 2);
     }
     return at;
 }
@@ -147,19 +167,13 @@ static void append_unicode_cased(struct buffer *out, struct text text, size_t at
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, fill_cased_pairs);
     char *room;
-    while (at < text.length && (room = buffer_reserve(out, text.length - at))) {
+    while (at < text.length && (room = buffer_reserve(out, text.length - at + sizeof(uint64_t)))) {
         size_t start = at;
         at = map_plain_characters(text, at, upper, room);
         out->length += at - start;
         if (at < text.length)
             append_cased_character(out, text, &at, upper);
     }
-}
-
-static ALWAYS_INLINE uint64_t ascii_word_cased(uint64_t word, bool upper)
-{
-    uint64_t from_first = word + EVERY_BYTE(0x80 - (upper ? 'a' : 'A'));
-    return word ^ (from_first & ~(from_first - EVERY_BYTE(26)) & EVERY_BYTE(0x80)) >> 2;
 }
 
 bool copy_ascii_cased(struct text text, bool upper, char *restrict out)
