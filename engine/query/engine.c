@@ -1,7 +1,9 @@
 /* engine/query/engine.c: what all statements share: the memory budget, the pool and the cache. */
 #include "engine/query/engine_internal.h"
 #include "engine/source/cache.h"
+#include "engine/source/format.h"
 #include "engine/storage/claims.h"
+#include "engine/storage/glob.h"
 #include "engine/storage/spill.h"
 
 /* The share of the memory budget that footers and samples may take. */
@@ -51,6 +53,7 @@ enum status engine_create(const struct engine_options *options, struct engine **
                                                     column_cache_limit(options),
                                                     options->memory_bytes / LOG_SHARE)};
     memory_configure(options->memory_bytes, reclaim, engine->cache);
+    glob_configure(path_is_data);
     remote_configure(
         MIN(options->memory_bytes / FETCHED_SHARE, MAX(options->cache_bytes, LEAST_FETCHED_BYTES)));
     size_t reserve = MAX(options->memory_bytes / RESERVED_SHARE,

@@ -199,6 +199,8 @@ enum status format_for_file(const struct file_stat *stat, const struct format **
                             struct error *err);
 /* Whether it ends in .gz or the like. */
 bool path_is_compressed(const char *path);
+/* Whether its extension is a format's, a compression's, or one that data of any format may have. */
+bool path_is_data(const char *path);
 
 #define FORMAT_MARK_BYTES 16
 /* Fails, and says what to do, if a file that starts so is of a well-known kind that we can't read.

@@ -54,6 +54,12 @@ const struct format *format_for_path(const char *path)
     return NULL;
 }
 
+bool path_is_data(const char *path)
+{
+    const char *dot = strrchr(path, '.');
+    return format_for_path(path) || path_is_compressed(path) || (dot && !strcasecmp(dot, ".dat"));
+}
+
 enum status format_refuse_foreign(const char head[FORMAT_MARK_BYTES], struct error *err)
 {
     static const char convert[] = "Export it as Parquet or CSV.";

@@ -2,6 +2,7 @@
 #include "engine/storage/glob.h"
 
 #include <fnmatch.h>
+#include <stdio.h>
 #include <strings.h>
 
 #include "base/buffer.h"
@@ -29,14 +30,22 @@ bool name_is_hidden(const char *name)
            ends_with_any(name, markers, COUNT_OF(markers));
 }
 
+static bool (*has_data_extension)(const char *name);
+
+void glob_configure(bool (*is_data_name)(const char *name))
+{
+    has_data_extension = is_data_name;
+}
+
 /* "a.csv.part" is a copy of "a.csv", while "0001.part" and "sales.east.old" may be data. */
 static bool is_marked_copy(const char *name)
 {
     static const char *const marks[] = {".part", ".old", ".temp", ".download"};
-    static const char copy[] = "*.@(parquet|parq|pq|csv|tsv|tab|psv|tbl|txt|dat|json|jsonl|ndjson|"
-                               "geojson|gz|gzip|zst|zstd|bz2).+([a-z])";
-    return ends_with_any(name, marks, COUNT_OF(marks)) &&
-           fnmatch(copy, name, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
+    if (!has_data_extension || !ends_with_any(name, marks, COUNT_OF(marks)))
+        return false;
+    char original[MAX_KEY_BYTES + 1];
+    snprintf(original, sizeof original, "%.*s", (int)(strrchr(name, '.') - name), name);
+    return has_data_extension(original);
 }
 
 /* What people keep beside data. Reading a backup or a partial download would double rows. Only

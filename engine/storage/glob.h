@@ -11,6 +11,9 @@ struct glob {
     struct name_list parts;
 };
 
+/* Says which files' names end as those of data do. Without this call, none does. */
+void glob_configure(bool (*is_data_name)(const char *name));
+
 /* Gives the folder before the first wildcard. */
 const char *glob_split(struct arena *arena, const char *text, struct glob *glob);
 /* Such a file or folder is never data, and a bucket's markers are among them. */
