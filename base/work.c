@@ -141,6 +141,17 @@ enum status work_check(struct work *work, struct error *err)
     return STATUS_OK;
 }
 
+enum status work_sleep(struct work *work, int64_t microseconds, struct error *err)
+{
+    enum { STEP_US = 10000 };
+    for (int64_t left = microseconds;; left -= STEP_US) {
+        TRY(work ? work_check(work, err) : work_check_current(err));
+        if (left <= 0)
+            return STATUS_OK;
+        usleep((unsigned)MIN(left, STEP_US));
+    }
+}
+
 void work_set_current(struct work *work)
 {
     current.work = work;

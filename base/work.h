@@ -25,6 +25,9 @@ struct work {
  * Call it about every millisecond of work, since it also offers the core to newer jobs. */
 enum status work_check(struct work *work, struct error *err);
 
+/* Waits, and fails as soon as work_check does. NULL stands for the thread's current job, if any. */
+enum status work_sleep(struct work *work, int64_t microseconds, struct error *err);
+
 /* Task number `task` of a run. No two running tasks of a run have the same lane, which is below
  * work_lane_count, so state indexed by lane needs no lock. */
 typedef enum status task_fn(void *state, size_t task, int lane, struct error *err);

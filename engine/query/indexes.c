@@ -1,7 +1,5 @@
 /* engine/query/indexes.c: the engine's calls on indexes. It opens the dataset, and engine/index
  * does the rest. */
-#include <unistd.h>
-
 #include "base/fields.h"
 #include "base/text.h"
 #include "engine/index/index.h"
@@ -156,8 +154,7 @@ static enum status attempt_build(void *state, struct error *err)
         query_destroy(query);
         if (!waits)
             return status;
-        usleep(SETTLE_PAUSE_US);
-        TRY(work_check(building->job->work, err));
+        TRY(work_sleep(building->job->work, SETTLE_PAUSE_US, err));
     }
 }
 

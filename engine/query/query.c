@@ -1,6 +1,4 @@
 /* engine/query/query.c: a statement's way down: parse, analyze, optimize, execute. */
-#include <unistd.h>
-
 #include "base/clock.h"
 #include "base/text.h"
 #include "engine/query/engine_internal.h"
@@ -16,8 +14,7 @@ enum status with_restarts(struct work *work, enum status (*attempt)(void *state,
         work->restart_count = 0;
         if (status != STATUS_FILE_CHANGED || restarts == MAX_RESTARTS)
             return status;
-        usleep((unsigned)restarts * RESTART_PAUSE_US);
-        TRY(work_check(work, err));
+        TRY(work_sleep(work, (int64_t)restarts * RESTART_PAUSE_US, err));
     }
 }
 

@@ -3,8 +3,6 @@
  * it. */
 #include "engine/source/iceberg/locate.h"
 
-#include <unistd.h>
-
 #include "engine/source/iceberg/load.h"
 #include "engine/source/iceberg/shortlist.h"
 #include "engine/storage/path.h"
@@ -210,7 +208,6 @@ enum status metadata_locate(const struct log_request *request, const struct meta
         bool may_pass = status == STATUS_FILE_CHANGED || (status == STATUS_BAD_FILE && is_changing);
         if (!may_pass || attempt == MAX_ATTEMPTS)
             return status;
-        TRY(work_check(request->work, err));
-        usleep((unsigned)attempt * FIRST_PAUSE_US);
+        TRY(work_sleep(request->work, (int64_t)attempt * FIRST_PAUSE_US, err));
     }
 }

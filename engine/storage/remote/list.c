@@ -2,11 +2,9 @@
  */
 #include <stdlib.h>
 #include <time.h>
-#include <unistd.h>
 #include <xxhash.h>
 
 #include "base/clock.h"
-#include "base/current_work.h"
 #include "base/hash.h"
 #include "engine/storage/remote/objects.h"
 #include "engine/storage/remote/pieces.h"
@@ -17,7 +15,6 @@
 #define SECOND_NS 1000000000LL
 /* Web servers make their ETags from a time in whole seconds. */
 #define SETTLE_SECONDS 2
-#define SETTLE_PAUSE_US 10000
 #define MAX_LISTED_PAGES 100000
 
 /* Whether a name is an object or a folder takes a request to learn. These are hashes of names that
@@ -77,10 +74,7 @@ static enum status await_settling(struct work *work, const struct file_stat *fil
 {
     if (!file->unsettled || file->content_hash || path_is_s3(file->path))
         return STATUS_OK;
-    int64_t until_ns = clock_steady_ns() + SETTLE_SECONDS * SECOND_NS;
-    for (; clock_steady_ns() < until_ns; usleep(SETTLE_PAUSE_US))
-        TRY(work ? work_check(work, err) : work_check_current(err));
-    return STATUS_OK;
+    return work_sleep(work, SETTLE_SECONDS * SECOND_NS / 1000, err);
 }
 
 static enum status look(struct work *work, const struct request *request, struct arena *arena,
