@@ -77,6 +77,19 @@ static bool comes_before(const struct sort_column *columns, int count, uint32_t 
     return a > b;
 }
 
+static void check_order(struct plan_rig *rig, const struct sort_column *columns, int column_count,
+                        size_t count)
+{
+    uint32_t *rows = RAW_ARRAY(rig->arena, uint32_t, count);
+    for (size_t i = 0; i < count; i++)
+        rows[i] = count - 1 - i;
+    assert_int_equal(sort_rows(&rig->work, columns, column_count, rows, count, &rig->err),
+                     STATUS_OK);
+    /* A strict order also shows that no row is there twice. */
+    for (size_t i = 1; i < count; i++)
+        assert_true(rows[i] < count && comes_before(columns, column_count, rows[i - 1], rows[i]));
+}
+
 static void check_sort(struct plan_rig *rig, size_t count, uint64_t seed)
 {
     struct arena *arena = rig->arena;
@@ -99,14 +112,7 @@ static void check_sort(struct plan_rig *rig, size_t count, uint64_t seed)
         columns[i] =
             (struct sort_column){draw_vector(arena, type, count, &seed), choice & 1, choice & 2};
     }
-    uint32_t *rows = RAW_ARRAY(arena, uint32_t, count);
-    for (size_t i = 0; i < count; i++)
-        rows[i] = count - 1 - i;
-    assert_int_equal(sort_rows(&rig->work, columns, column_count, rows, count, &rig->err),
-                     STATUS_OK);
-    /* A strict order also shows that no row is there twice. */
-    for (size_t i = 1; i < count; i++)
-        assert_true(rows[i] < count && comes_before(columns, column_count, rows[i - 1], rows[i]));
+    check_order(rig, columns, column_count, count);
     arena_rewind(arena, mark);
 }
 
@@ -125,6 +131,36 @@ static void long_lists_are_sorted_stably_in_parallel(void **state)
         check_sort(*state, 150000, seed);
 }
 
+/* Two keys take a fourteenth of the rows each, which makes a long part that one task sorts, and two
+ * take a third, which all lanes sort together. One of each pair ties on the second column too. */
+static void parts_of_every_size_are_sorted_stably(void **state)
+{
+    enum { COUNT = 1000000 };
+    struct plan_rig *rig = *state;
+    int32_t *keys = RAW_ARRAY(rig->arena, int32_t, COUNT);
+    int64_t *seconds = RAW_ARRAY(rig->arena, int64_t, COUNT);
+    uint64_t seed = 0;
+    for (size_t i = 0; i < COUNT; i++) {
+        uint64_t share = draw(&seed, 2) % 42;
+        keys[i] = share < 6 ? share / 3 : share < 34 ? 2 + share % 2 : 4 + draw(&seed, 2) % 1000;
+        seconds[i] = keys[i] % 2 ? 0 : (int64_t)draw(&seed, 1);
+    }
+    struct sort_column columns[] = {{vector_flat(type_of(TYPE_INT), keys, NULL), true},
+                                    {vector_flat(type_of(TYPE_BIGINT), seconds, NULL)}};
+    check_order(rig, columns, COUNT_OF(columns), COUNT);
+}
+
+static void lists_that_all_tie_keep_their_order(void **state)
+{
+    static const size_t counts[] = {16, 17, 8 * KIB + 1, 64 * KIB, 64 * KIB + 1};
+    struct plan_rig *rig = *state;
+    for (size_t i = 0; i < COUNT_OF(counts); i++) {
+        int32_t *zeros = NEW_ARRAY(rig->arena, int32_t, counts[i]);
+        struct sort_column column = {vector_flat(type_of(TYPE_INT), zeros, NULL)};
+        check_order(rig, &column, 1, counts[i]);
+    }
+}
+
 static void a_cancelled_sort_stops(void **state)
 {
     struct plan_rig *rig = *state;
@@ -141,6 +177,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RIG_TEST(short_lists_are_sorted_stably_on_every_instruction_set),
         RIG_TEST(long_lists_are_sorted_stably_in_parallel),
+        RIG_TEST(parts_of_every_size_are_sorted_stably),
+        RIG_TEST(lists_that_all_tie_keep_their_order),
         RIG_TEST(a_cancelled_sort_stops),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
