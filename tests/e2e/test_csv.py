@@ -178,12 +178,15 @@ def test_rows_of_bare_delimiters_are_left_out_only_on_request(csv):
     assert csv("a,b\n1,x\n,\n", skip_empty_rows=True).rows() == [[1, "x"]]
 
 
-def test_a_later_integer_is_not_rounded_unless_allowed(csv):
+@pytest.mark.parametrize(
+    "exact, rounded", [(2**60, 2**53 + 1), (2**130, 2**130 + 1), (-(2**1023), -(10**300))]
+)
+def test_a_later_integer_is_not_rounded_unless_allowed(csv, exact, rounded):
     for options in ({}, {"allow_rounding": True}, {"schema": "a DOUBLE"}):
         data = csv("a\n1.5\n", **options)
-        data.add(f"a\n{2**60}\n{2**53 + 1}\n")
+        data.add(f"a\n{exact}\n {rounded} \n")
         if options:
-            assert data.rows() == [[1.5], [float(2**60)], [float(2**53 + 1)]]
+            assert data.rows() == [[1.5], [float(exact)], [float(rounded)]]
         else:
             problem = refusal(422, data.rows)
             assert problem["line"] == 3 and "allow_rounding" in problem["hint"]
@@ -197,6 +200,21 @@ def test_a_later_fraction_is_not_rounded_unless_allowed(csv, mark, long):
         data.add(f"n;a\n2;{long}\n".replace(".", mark))
     assert lax.rows("a") == [[1.5], [float(long)]]
     assert "allow_rounding" in refusal(422, strict.rows)["hint"]
+
+
+@pytest.mark.parametrize("options", [{}, {"allow_rounding": True}, {"decimal_mark": ","}])
+def test_a_decimal_comma_in_a_cell_too_long_to_read_makes_a_string(csv, options):
+    for length in (128, 129):
+        cell = "1,5".ljust(length, "0")
+        data = csv(f"n;a\n1;{cell}\n", delimiter=";", **options)
+        assert data.rows("a") == [[1.5 if length == 128 else cell]]
+
+
+def test_rounding_is_not_advised_for_an_overflow(csv):
+    for options in ({}, {"schema": "a FLOAT"}):
+        data = csv("a\n1.5\n", **options)
+        data.add(f"a\n{'1' * (50 if options else 400)}.5\n")
+        assert "allow_rounding" not in refusal(422, data.rows)["hint"]
 
 
 def test_doubles_printed_with_needless_digits_are_not_rounded(csv):

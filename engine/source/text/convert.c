@@ -241,35 +241,46 @@ uint32_t text_count_significant_digits(struct text_cell cell, char decimal_mark)
 }
 
 /* A double that was printed with more digits than it needs gives them all back. */
-static bool is_rounded_fraction(struct text_cell cell, double number)
+static bool gives_digits_back(double number, struct text_cell digits, uint32_t count)
 {
-    struct text_cell digits = significant_part(cell);
-    uint32_t count = text_count_significant_digits(cell, '.');
-    if (count <= TEXT_DOUBLE_DIGITS || count > DOUBLE_MOST_DIGITS)
-        return count > TEXT_DOUBLE_DIGITS;
+    if (count > DOUBLE_MOST_DIGITS)
+        return false;
     char printed[DOUBLE_MOST_DIGITS + sizeof ".e-308"];
     snprintf(printed, sizeof printed, "%.*e", (int)count - 1, fabs(number));
     const char *next = printed;
     for (uint32_t i = 0; i < digits.length; i++) {
         next += *next == '.';
         if (digits.data[i] != '.' && digits.data[i] != *next++)
-            return true;
+            return false;
     }
-    return false;
+    return true;
+}
+
+static bool is_rounded_fraction(struct text_cell cell, double number)
+{
+    uint32_t count = text_count_significant_digits(cell, '.');
+    return count > TEXT_DOUBLE_DIGITS && !gives_digits_back(number, significant_part(cell), count);
+}
+
+static bool is_rounded_integer(struct text_cell cell, double number)
+{
+    int128_t integer;
+    bool exact;
+    if (parse_decimal(cell.data, cell.length, DECIMAL_MAX_PRECISION, 0, &integer, &exact))
+        return integer != (int128_t)number;
+    const char *first = significant_part(cell).data;
+    uint32_t count = cell.data + cell.length - first;
+    return !gives_digits_back(number, (struct text_cell){first, count}, count);
 }
 
 bool text_is_rounded(struct text_cell cell, double number)
 {
-    bool is_large = fabs(number) >= 0x1p53, exact;
-    if ((!is_large && cell.length <= TEXT_DOUBLE_DIGITS + 1) ||
+    bool is_large = fabs(number) >= 0x1p53;
+    if ((!is_large && cell.length <= TEXT_DOUBLE_DIGITS + 1) || !isfinite(number) ||
         memchr(cell.data, 'e', cell.length) || memchr(cell.data, 'E', cell.length))
         return false;
-    if (memchr(cell.data, '.', cell.length))
-        return is_rounded_fraction(cell, number);
-    int128_t integer;
-    return is_large &&
-           parse_decimal(cell.data, cell.length, DECIMAL_MAX_PRECISION, 0, &integer, &exact) &&
-           integer != (int128_t)number;
+    return memchr(cell.data, '.', cell.length) ? is_rounded_fraction(cell, number)
+                                               : is_large && is_rounded_integer(cell, number);
 }
 
 static bool convert_number(const struct text_column *column, struct text_cell cell, void *values,

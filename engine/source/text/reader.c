@@ -165,8 +165,8 @@ static const char *advice_for(const struct text_column *column, struct text_cell
     char room[TEXT_MAX_NUMBER_BYTES];
     double number;
     text_respell_number(&cell, column->decimal_mark, column->thousands_mark, room);
-    if (type->layout == LAYOUT_F64 && parse_double(cell.data, cell.length, &number) &&
-        text_is_rounded(cell, number))
+    if (type->layout == LAYOUT_F64 && !column->allow_rounding &&
+        parse_double(cell.data, cell.length, &number) && text_is_rounded(cell, number))
         return "set \"allow_rounding\" to round it, ";
     return "";
 }
@@ -186,7 +186,7 @@ static enum status refuse_value(struct text_reader *reader, const struct text_fa
                                "PUT the dataset to infer its types again, declare a type that fits "
                                "(STRING always does) in \"schema\", %sor set the option "
                                "\"on_error\" to \"null\" or \"skip\".",
-                               advice_for(column, cell)),
+                               advice_for(column, text_cell_trim(cell))),
                   "value \"%s\" does not fit the type %.100s of column \"%.100s\"", value,
                   type_name(scratch, column->type), column->name);
     memcpy(err->value, value, sizeof value);

@@ -182,7 +182,7 @@ static enum value_kind add_number(struct tally *tally, struct text_cell cell)
                     whole_digits);
         return KIND_INTEGER;
     }
-    if (whole_digits > DECIMAL_MAX_PRECISION)
+    if (whole_digits > DECIMAL_MAX_PRECISION || (comma && cell.length > TEXT_MAX_NUMBER_BYTES))
         return KIND_TEXT;
     tally->has_exponent |= last < end;
     tally->whole_digits = MAX(tally->whole_digits, whole_digits);
