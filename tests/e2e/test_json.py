@@ -57,6 +57,15 @@ def test_a_document_is_one_row(load):
     assert data.rows("inline(items)", "LIMIT 1") == [[0, ["a", "0"]]]
 
 
+def test_numbers_in_quotes_get_a_note(load):
+    rows = [{"all": "9.5", "some": 9, "late": "9", "code": "007", "word": "1e"}] * 3000
+    rows.append({"all": "-1e3", "some": "10", "late": "x", "code": "12", "word": "2"})
+    data = load(lines(rows + [{"all": ""}]))
+    assert set(data.types) == {"STRING"}
+    assert ["numbers in quotes" in (note or "") for note in data.notes] == [1, 1, 0, 0, 0]
+    assert load(lines(rows), schema="some INT").rows("max(`some`)") == [[10]]
+
+
 def test_the_note_on_a_document_quotes_the_name(load):
     data = load('{"a`b": [{"n": 1}, {"n": 2}]}')
     assert data.rows(data.notes[0].split("SELECT ")[1].rstrip(".")) == [[1], [2]]

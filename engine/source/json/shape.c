@@ -129,6 +129,17 @@ static bool is_special_number(struct text_cell cell)
            (cell.length == sign + 8 && memcmp(cell.data + sign, "Infinity", 8) == 0);
 }
 
+/* `text` lies between the quotes. A code such as 007 is no number in JSON. */
+static void note_string(struct shaper *shaper, struct shape *shape, struct text_cell text)
+{
+    if (shape->has_words || !text.length || is_special_number(text))
+        return;
+    struct json_lexer lexer = {.end = shaper->lexer.end};
+    bool is_number = (*text.data == '-' || text_is_digit(*text.data)) &&
+                     json_skip_value(&lexer, text.data, 0) == text.data + text.length;
+    *(is_number ? &shape->has_quoted_numbers : &shape->has_words) = true;
+}
+
 static const char *add_value(struct shaper *shaper, struct shape *shape, const char *at, int depth)
 {
     bool nests = *at == '{' || *at == '[';
@@ -136,6 +147,8 @@ static const char *add_value(struct shaper *shaper, struct shape *shape, const c
         return add_items(shaper, shape, at, depth);
     shaper->lexer.has_escapes = false;
     const char *end = json_skip_value(&shaper->lexer, at, 0);
+    if (*at == '"')
+        note_string(shaper, shape, (struct text_cell){at + 1, end - at - 2});
     if (*at == 'n' || shaper->status != STATUS_OK || tally_is_settled(&shape->scalars))
         return end;
     struct text_cell cell = {at, end - at};
@@ -158,6 +171,8 @@ void shape_add_row(struct shaper *shaper, const char *at)
 void shape_merge(struct shaper *shaper, struct shape *into, const struct shape *from)
 {
     tally_merge(&into->scalars, shaper->arena, &from->scalars);
+    into->has_quoted_numbers |= from->has_quoted_numbers;
+    into->has_words |= from->has_words;
     into->array_count += from->array_count;
     into->object_count += from->object_count;
     if (from->element)
@@ -227,5 +242,11 @@ struct verdict shape_judge(struct shape *shape, struct tally_context context, st
         return (struct verdict){.type = type_of_objects(shape, context, arena)};
     struct verdict verdict = tally_judge(&shape->scalars, context, arena);
     verdict.decimal_mark = NULL;
+    if (verdict.type->id == TYPE_STRING && shape->has_quoted_numbers && !shape->has_words &&
+        !shape->scalars.kinds[KIND_BOOLEAN].count)
+        return (struct verdict){.type = verdict.type,
+                                .note = "it has numbers in quotes",
+                                .advice = "They sort as text, with 9 above 10. CAST them in SQL, "
+                                          "or declare a numeric type in a schema."};
     return verdict;
 }

@@ -12,6 +12,8 @@ struct shape_member {
 
 struct shape {
     struct tally scalars;
+    /* Whether some string spells a number, and whether some other isn't empty. */
+    bool has_quoted_numbers, has_words;
     int64_t array_count, object_count;
     struct shape *element; /* Of the arrays. */
     /* Of the objects: members until there are too many, and then one shape for all values. */
