@@ -57,6 +57,27 @@ def test_a_document_is_one_row(load):
     assert data.rows("inline(items)", "LIMIT 1") == [[0, ["a", "0"]]]
 
 
+def advised(note):
+    return note.split("SELECT ")[1].rstrip(".")
+
+
+def test_a_document_of_arrays_is_told_how_to_become_rows(load):
+    columns = load('{"x y": [1, 2], "z": ["a", "b"]}')
+    assert columns.rows(advised(columns.notes[0])) == [[1, "a"], [2, "b"]]
+    table = load('{"fields": ["a", "b"], "data": [[1, 2], [3, 4]]}')
+    assert table.rows(advised(table.notes[1])) == [[[1, 2]], [[3, 4]]]
+    assert load('{"a": 1, "b": 2}').notes == [None, None]
+
+
+@pytest.mark.parametrize("count", [12, 1500])
+@pytest.mark.parametrize("value", [lambda n: {"n": n}, lambda n: n / 2 if n else 0, "v{}".format])
+def test_a_document_keyed_by_data_is_told_how_to_become_rows(load, count, value):
+    document = {f"k{n}": value(n) for n in range(count)}
+    note = load(json.dumps(document)).notes[0]
+    assert "bare_values" in note
+    assert dict(load(json.dumps(document), bare_values=True).rows(advised(note))) == document
+
+
 def test_numbers_in_quotes_get_a_note(load):
     rows = [{"all": "9.5", "some": 9, "late": "9", "code": "007", "word": "1e"}] * 3000
     rows.append({"all": "-1e3", "some": "10", "late": "x", "code": "12", "word": "2"})
@@ -68,7 +89,7 @@ def test_numbers_in_quotes_get_a_note(load):
 
 def test_the_note_on_a_document_quotes_the_name(load):
     data = load('{"a`b": [{"n": 1}, {"n": 2}]}')
-    assert data.rows(data.notes[0].split("SELECT ")[1].rstrip(".")) == [[1], [2]]
+    assert data.rows(advised(data.notes[0])) == [[1], [2]]
 
 
 @pytest.mark.parametrize("indent", [None, 1])

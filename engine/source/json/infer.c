@@ -7,6 +7,8 @@
 #define BARE_COLUMN "value"
 /* Lines of arrays are recognized if the first ends within this. */
 #define SNIFF_BYTES (256 * KIB)
+/* The keys of a document may be data if this many have values of one kind. */
+#define MIN_DATA_KEYS 12
 
 static const struct field_rule option_rules[] = {
     TEXT_OPTION_RULES,
@@ -175,22 +177,70 @@ static bool needs_survey(const struct schema *schema)
     return schema->count <= 1;
 }
 
-/* Exports often wrap their records in one object, as GeoJSON does. */
-static void remark_on_documents(struct inference *inference, const struct shape *rows)
+static void remark(struct inference *inference, int column, struct buffer *note)
 {
-    for (int i = 0; rows->object_count == inference->files.count && i < inference->schema.count;
-         i++) {
-        const struct type *type = inference->schema.items[i].type;
-        if (type->id == TYPE_ARRAY && type->fields[0].type->id == TYPE_STRUCT &&
-            !inference->notes[i]) {
-            struct buffer note = {0};
-            buffer_append_text(&note, "A document is one row. For a row for each of these objects, "
-                                      "SELECT inline(");
-            buffer_append_sql_name(&note, inference->schema.items[i].name, true);
-            buffer_append_text(&note, ").");
-            inference->notes[i] = buffer_finish(&note, inference->arena);
-        }
+    const char *text = buffer_finish(note, inference->arena), *other = inference->notes[column];
+    inference->notes[column] = other ? arena_printf(inference->arena, "%s %s", other, text) : text;
+}
+
+static const struct type *element_type(const struct type *type)
+{
+    return type->id == TYPE_ARRAY ? type->fields[0].type : NULL;
+}
+
+/* Exports often wrap their records in one object, as GeoJSON does. */
+static bool remark_on_records(struct inference *inference)
+{
+    bool found = false;
+    for (int i = 0; i < inference->schema.count; i++) {
+        const struct type *element = element_type(inference->schema.items[i].type);
+        if (!element || (element->id != TYPE_STRUCT && element->id != TYPE_ARRAY))
+            continue;
+        struct buffer note = {0};
+        buffer_append_text(&note, "A document is one row. For a row for each of these ");
+        buffer_append_text(&note, element->id == TYPE_STRUCT ? "objects, SELECT inline("
+                                                             : "arrays, SELECT explode(");
+        buffer_append_sql_name(&note, inference->schema.items[i].name, true);
+        buffer_append_text(&note, ").");
+        remark(inference, i, &note);
+        found = true;
     }
+    return found;
+}
+
+static bool are_columns_alike(const struct schema *schema)
+{
+    const struct type *first = schema->items[0].type;
+    for (int i = 1; i < schema->count; i++) {
+        const struct type *type = schema->items[i].type;
+        if (type->id != first->id && !(type_is_numeric(type) && type_is_numeric(first)))
+            return false;
+    }
+    return true;
+}
+
+/* Other documents hold an array for each column, or a value under each name or code. */
+static void remark_on_document(struct inference *inference)
+{
+    const struct schema *schema = &inference->schema;
+    if (remark_on_records(inference) || inference->files.count > 1 || schema->count < 2 ||
+        !are_columns_alike(schema))
+        return;
+    struct buffer note = {0};
+    if (schema->count >= MIN_DATA_KEYS) {
+        buffer_append_text(&note, "A document is one row. For a row for each of its keys, set the "
+                                  "option bare_values and SELECT explode(" BARE_COLUMN ").");
+    } else if (element_type(schema->items[0].type)) {
+        buffer_append_text(&note, "A document is one row. If these arrays are columns, SELECT "
+                                  "inline(arrays_zip(");
+        for (int i = 0; i < schema->count; i++) {
+            buffer_append_sql_name(&note, schema->items[i].name, true);
+            buffer_append_text(&note, i + 1 < schema->count ? ", " : ")).");
+        }
+    } else {
+        return;
+    }
+    remark(inference, 0, &note);
 }
 
 enum status json_infer(struct inference *inference, struct error *err)
@@ -227,7 +277,7 @@ enum status json_infer(struct inference *inference, struct error *err)
                              : judge_inferred(&json, rows, bare, verdicts, err));
     TRY(text_check_option_columns(options, &inference->schema, err));
     survey_conclude(&json.survey, verdicts);
-    if (!json.survey.declared)
-        remark_on_documents(inference, rows);
+    if (!json.survey.declared && rows->object_count == inference->files.count)
+        remark_on_document(inference);
     return STATUS_OK;
 }

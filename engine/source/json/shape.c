@@ -58,11 +58,12 @@ static struct shape_member *member_named(struct shaper *shaper, struct shape *sh
 {
     if (shape->any_member)
         return NULL;
-    bool is_column = shape == shaper->rows && shaper->rows_have_columns;
+    bool is_row = shape == shaper->rows, is_column = is_row && shaper->rows_have_columns;
     void **slot = map_slot(&shape->members_by_name, name, strlen(name));
     if (*slot)
         return *slot;
-    if (!is_column && shape->members.count == MAX_STRUCT_FIELDS) {
+    /* A row is asked for as one value because its keys are data. */
+    if (!is_column && (is_row || shape->members.count == MAX_STRUCT_FIELDS)) {
         become_map(shaper, shape);
         return NULL;
     }
