@@ -8,6 +8,9 @@
 #include "engine/vector/weight.h"
 
 #define PREFETCH_ROWS 32
+/* The last row may agree on much less than the others, and then what they shared was read in vain.
+ */
+#define MOST_SHARED_BYTES KIB
 
 /* The next seven bytes, padded with zeros, and then how many are left: at most 8, for "more". */
 static ALWAYS_INLINE uint64_t string_word(const struct string *string, size_t offset)
@@ -25,10 +28,11 @@ static ALWAYS_INLINE uint64_t string_word(const struct string *string, size_t of
     return (__builtin_bswap64(bytes) & ~(uint64_t)0xff) | MIN(left, 8);
 }
 
-static uint64_t shared_bytes(const struct string *a, const struct string *b, size_t offset)
+static uint64_t shared_bytes(const struct string *a, const struct string *b, size_t offset,
+                             size_t most)
 {
     const char *left = string_data(a), *right = string_data(b);
-    size_t end = MIN(a->length, b->length), at = offset;
+    size_t end = MIN(MIN(a->length, b->length), offset + most), at = offset;
     while (at + 8 <= end && load_u64(left + at) == load_u64(right + at))
         at += 8;
     while (at < end && left[at] == right[at])
@@ -124,13 +128,11 @@ struct word_range sort_words_load(const struct sort_column *column, struct word_
         sort_words_prefetch(&column->values, entries, row_mask, MIN(count, PREFETCH_ROWS));
     if (place.kind == WORD_SHARED_BYTES) {
         const struct string *strings = values;
-        struct word_range range = {UINT64_MAX, 0};
+        struct word_range range = {MOST_SHARED_BYTES};
         for (size_t i = 0; i < count && range.low; i++) {
             size_t row = entries[i] & row_mask;
-            if (nulls && nulls[row])
-                continue;
-            uint64_t shared = shared_bytes(&strings[row], &strings[model], place.offset);
-            range.low = MIN(range.low, shared);
+            if (!nulls || !nulls[row])
+                range.low = shared_bytes(&strings[row], &strings[model], place.offset, range.low);
         }
         return range;
     }

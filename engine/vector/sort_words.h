@@ -8,7 +8,7 @@ enum word_kind {
     WORD_NULLS, /* Tells NULLs from values. */
     WORD_VALUE, /* At `offset`: the high or the low half of a decimal, or seven bytes of a string.
                  */
-    WORD_SHARED_BYTES, /* Not part of the series: how far on from `offset` the strings agree. */
+    WORD_SHARED_BYTES, /* Not in the series: bytes from `offset` that all share, up to a limit. */
 };
 
 struct word_place {

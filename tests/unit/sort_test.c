@@ -161,6 +161,22 @@ static void lists_that_all_tie_keep_their_order(void **state)
     }
 }
 
+/* Each round of keys sets only the shortest apart, and the longest are compared first. */
+static void strings_that_start_with_each_other_are_sorted(void **state)
+{
+    enum { COUNT = 600 };
+    static const size_t steps[] = {1, 60, KIB + 7};
+    struct plan_rig *rig = *state;
+    char *text = memset(RAW_ARRAY(rig->arena, char, COUNT * 2 * KIB), 'a', COUNT * 2 * KIB);
+    struct string *strings = RAW_ARRAY(rig->arena, struct string, COUNT);
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        for (size_t row = 0; row < COUNT; row++)
+            strings[row] = string_view(text, row * steps[i]);
+        struct sort_column column = {vector_flat(type_of(TYPE_STRING), strings, NULL), i % 2};
+        check_order(rig, &column, 1, COUNT);
+    }
+}
+
 static void a_cancelled_sort_stops(void **state)
 {
     struct plan_rig *rig = *state;
@@ -179,6 +195,7 @@ int main(void)
         RIG_TEST(long_lists_are_sorted_stably_in_parallel),
         RIG_TEST(parts_of_every_size_are_sorted_stably),
         RIG_TEST(lists_that_all_tie_keep_their_order),
+        RIG_TEST(strings_that_start_with_each_other_are_sorted),
         RIG_TEST(a_cancelled_sort_stops),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
