@@ -142,7 +142,8 @@ static void propose_for_filter(struct survey *survey, const struct plan *scan, s
 static void survey_scan(struct survey *survey, const struct plan *scan)
 {
     struct arena *arena = survey->arena;
-    if (positions_have(scan->scan.positions, SOURCE_ROW_KEY))
+    if (positions_have(scan->scan.positions, SOURCE_ROW_KEY) ||
+        positions_have(scan->scan.positions, SOURCE_FILE_PATH))
         return; /* No index has it. */
     struct read *read = NEW(arena, struct read);
     for (int i = 0; i < survey->query->sources.count; i++)

@@ -192,6 +192,9 @@ enum status index_offer(struct planning *planning, const struct index *index,
     } else if (positions_have(scan->scan.positions, SOURCE_ROW_KEY)) {
         offer->code = "MISSING_COLUMN";
         offer->detail = "Random numbers with a seed depend on each row's place in the dataset.";
+    } else if (positions_have(scan->scan.positions, SOURCE_FILE_PATH)) {
+        offer->code = "MISSING_COLUMN";
+        offer->detail = "The query reads input_file_name(), which no index holds.";
     } else if (!index->content->fits_reading) {
         offer->code = "DEFINITION_CHANGED";
         offer->detail =

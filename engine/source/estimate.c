@@ -46,7 +46,7 @@ static void apply_statistics(const struct table *table, int column, double rows,
 struct column_estimate table_estimate_column(const struct table *table, struct work *work,
                                              int column)
 {
-    if (column < SOURCE_FILE_ID) /* The sample has no places. */
+    if (column < SOURCE_FILE_PATH) /* The sample has no places. */
         return (struct column_estimate){.distinct_count = table_estimate_rows(table, work),
                                         .value_bytes = sizeof(int64_t),
                                         .disorder = 1};

@@ -41,7 +41,7 @@ struct sample {
     size_t unit_count;
     size_t row_count;
     uint32_t *shuffle;                       /* Sample row i is drawn row shuffle[i]. */
-    struct sampled_column *_Atomic *columns; /* By position, plus one for SOURCE_FILE_ID. */
+    struct sampled_column *_Atomic *columns; /* By position, from SOURCE_FILE_PATH on. */
     _Atomic double *stored_bytes;            /* By position. 0 until it is asked for. */
     struct trial *trials[KEPT_TRIALS];       /* By hash. */
     atomic_bool *was_expected;               /* By position. */
@@ -278,8 +278,9 @@ static struct sampled_column *assemble_column(const struct drawing *drawing, int
     struct sampled_column *column = NEW(sample->arena, struct sampled_column);
     column->estimate = guess_column(sample);
     struct arena *scratch = arena_create(&drawing->work->memory);
-    const struct type *type =
-        position < 0 ? type_of(TYPE_BIGINT) : drawing->table->schema.items[position].type;
+    const struct type *type = position == SOURCE_FILE_PATH ? type_of(TYPE_STRING)
+                              : position < 0               ? type_of(TYPE_BIGINT)
+                                             : drawing->table->schema.items[position].type;
     struct builder *all = builder_create(scratch, type_copy(sample->arena, type));
     for (size_t unit = 0; unit < sample->unit_count; unit++) {
         if (drawing->builders[unit][at] && builder_absorb(all, drawing->builders[unit][at], NULL))
@@ -371,7 +372,8 @@ static const struct sampled_column *draw_columns(const struct table *table, stru
     struct sampled_column *column = NULL;
     pthread_mutex_lock(&sample->mutex);
     for (int i = 0; i < positions.count; i++) {
-        struct sampled_column *_Atomic *slot = &sample->columns[positions.items[i] + 1];
+        struct sampled_column *_Atomic *slot =
+            &sample->columns[positions.items[i] - SOURCE_FILE_PATH];
         column = *slot ? *slot : assemble_column(&drawing, i);
         if (is_first || check_drawing(table, work, NULL) == STATUS_OK)
             *slot = column;
@@ -430,8 +432,8 @@ static enum status create_sample(void *state, struct cache_item *item, struct er
     struct sample *sample = item->object = NEW(item->arena, struct sample);
     pthread_mutex_init(&sample->mutex, NULL);
     sample->arena = item->arena;
-    sample->columns =
-        NEW_ARRAY(item->arena, struct sampled_column * _Atomic, table->schema.count + 1);
+    sample->columns = NEW_ARRAY(item->arena, struct sampled_column * _Atomic,
+                                table->schema.count - SOURCE_FILE_PATH);
     sample->stored_bytes = NEW_ARRAY(item->arena, _Atomic double, table->schema.count);
     sample->was_expected = NEW_ARRAY(item->arena, atomic_bool, table->schema.count);
     sample_expect_files(table);
@@ -483,7 +485,7 @@ void sample_expect_columns(const struct table *table, struct work *work, struct 
     struct int_list missing = {0};
     for (int i = 0; i < positions.count; i++) {
         int position = positions.items[i];
-        if (position >= 0 && !sample->columns[position + 1] &&
+        if (position >= 0 && !sample->columns[position - SOURCE_FILE_PATH] &&
             !atomic_exchange(&sample->was_expected[position], true))
             LIST_PUSH(table->memo->arena, &missing, position);
     }
@@ -496,7 +498,7 @@ bool sample_is_at_hand(const struct table *table, struct work *work, int positio
     if (table->original || !table_is_remote(table) || table->memo->stand_in || position < 0)
         return true;
     const struct sample *sample = sample_of(table, work);
-    return sample->columns[position + 1] || sample->was_expected[position];
+    return sample->columns[position - SOURCE_FILE_PATH] || sample->was_expected[position];
 }
 
 /* The stand-in's rows lie in another order, so how they lie says nothing. */
@@ -563,7 +565,7 @@ const struct sampled_column *sample_column(const struct table *table, struct wor
     if (table->memo->stand_in)
         return stand_in_column(table, work, position);
     struct sample *sample = sample_of(table, work);
-    const struct sampled_column *column = sample->columns[position + 1];
+    const struct sampled_column *column = sample->columns[position - SOURCE_FILE_PATH];
     return column ? column : draw_columns(table, work, sample, (struct int_list){&position, 1});
 }
 

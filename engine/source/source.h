@@ -7,15 +7,17 @@
 
 struct cache;
 
-/* BIGINT columns that every table has and no schema lists: the id of the file that each row came
- * from, the row's place in it (see format.h), and the place where its unit starts. */
+/* Columns that every table has and no schema lists: the id and the path of the file that each row
+ * came from, the row's place in it (see format.h), and the place where its unit starts. The path is
+ * a STRING, and the others are BIGINTs. */
 #define SOURCE_FILE_ID (-1)
-#define SOURCE_ROW_PLACE (-2)
-#define SOURCE_UNIT_PLACE (-3)
+#define SOURCE_FILE_PATH (-2)
+#define SOURCE_ROW_PLACE (-3)
+#define SOURCE_UNIT_PLACE (-4)
 /* Likewise, the file's position among the table's. */
-#define SOURCE_FILE_NUMBER (-4)
+#define SOURCE_FILE_NUMBER (-5)
 /* And a number that tells the row from all others, for as long as the files are the same. */
-#define SOURCE_ROW_KEY (-5)
+#define SOURCE_ROW_KEY (-6)
 
 struct table_file {
     struct file_stat stat;

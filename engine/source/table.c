@@ -244,11 +244,17 @@ enum status reader_start(const struct reading *reading, const int *positions, in
     return reading->format->start(kept, reader, err);
 }
 
+static bool is_outside_files(const struct table *table, int position)
+{
+    return position == SOURCE_FILE_ID || position == SOURCE_FILE_PATH ||
+           position >= table->reading.schema.count;
+}
+
 bool table_is_constant(const struct table *table, int position)
 {
     if (table->snapshot && position >= 0)
         return snapshot_is_constant(table->snapshot, position);
-    return position == SOURCE_FILE_ID || position >= table->reading.schema.count;
+    return is_outside_files(table, position);
 }
 
 bool table_file_constant(const struct table *table, size_t file, int position, struct value *value)
@@ -262,9 +268,11 @@ bool table_file_constant(const struct table *table, size_t file, int position, s
     int inside_count = table->reading.schema.count;
     if (position == SOURCE_FILE_ID)
         *value = value_integer(type_of(TYPE_BIGINT), table->files[file].id);
+    else if (position == SOURCE_FILE_PATH)
+        *value = value_text(table->files[file].stat.path);
     else if (position >= inside_count)
         *value = table->files[file].partition_values[position - inside_count];
-    return position == SOURCE_FILE_ID || position >= inside_count;
+    return is_outside_files(table, position);
 }
 
 void table_unknown_columns(const struct table *table, struct arena *arena, struct name_list *names)

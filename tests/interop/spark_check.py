@@ -454,3 +454,13 @@ def test_tables_with_a_log(server, table, refused):
         first, *others = (column["name"] for column in schema)
         server.create_index("i", "t", [first], others)
     assert compare(server, "SELECT * FROM t") == (["i"] if refused else [])
+
+
+def test_rows_know_their_file(server):
+    folder = server.folder / "named"
+    folder.mkdir()
+    for name in ("a.csv", "b c.csv", "d%.csv"):
+        (folder / name).write_text("id\n1\n2\n")
+    server.register("t", folder)
+    compare(server, "SELECT input_file_name(), sum(id) FROM t GROUP BY 1")
+    compare(server, "SELECT input_file_name(), id FROM t WHERE input_file_name() LIKE '% c.csv'")

@@ -234,6 +234,7 @@ enum form {
     FORM_TRY,
     FORM_GROUPING,
     FORM_GROUPING_ID,
+    FORM_INPUT_FILE_NAME,
     FORM_EXPLODE, /* The rest are generators. */
     FORM_POSEXPLODE,
     FORM_INLINE,
@@ -245,6 +246,9 @@ enum form {
 const struct function *find_form(struct analyzer *analyzer, const struct ast_expr *call);
 const struct expr *analyze_form(struct analyzer *analyzer, const struct function *form,
                                 const struct ast_expr *call);
+
+/* file_name.c */
+const struct expr *analyze_input_file_name(struct analyzer *analyzer, const struct ast_expr *call);
 
 /* generator.c */
 

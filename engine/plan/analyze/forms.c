@@ -60,6 +60,8 @@ static const struct function forms[] = {
          "1 if the row's grouping set leaves the key out, and otherwise 0."),
     FORM(GROUPING_ID, 0, -1, "grouping_id", "[key, ...]",
          "The grouping of each key, as the bits of a number."),
+    FORM(INPUT_FILE_NAME, 0, 0, "input_file_name", "",
+         "The path or URL of the row's file, or an empty string if no dataset is read."),
     FORM(EXPLODE, 1, 1, "explode", "collection", "A row for each element of an array or map."),
     FORM(EXPLODE, 1, 1, "explode_outer", "collection",
          "explode, with a row of NULLs for an empty or NULL collection."),
@@ -215,6 +217,8 @@ const struct expr *analyze_form(struct analyzer *analyzer, const struct function
         return analyze_row(analyzer, call->args);
     case FORM_TRY:
         return analyze_try(analyzer, call);
+    case FORM_INPUT_FILE_NAME:
+        return analyze_input_file_name(analyzer, call);
     case FORM_GROUPING:
     case FORM_GROUPING_ID:
         return analyze_grouping(analyzer, form->variant == FORM_GROUPING_ID, call->args);
