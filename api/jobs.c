@@ -7,7 +7,7 @@
 
 #define MAX_KEY_BYTES 255
 
-static const char lost_lines_hint[] = "The body is the statement itself. Send a file with "
+static const char lost_lines_hint[] = "If the statement is in a file, send it with "
                                       "--data-binary, since curl -d drops its line breaks.";
 
 static json_t *view_job(const struct job_record *job)
@@ -76,9 +76,12 @@ static enum status reply_failure(struct exchange *exchange, const struct job *jo
 {
     const char *id = exchange->job ? exchange->job->id : NULL;
     json_t *problem = problem_create(field_get(job->outcome, "error"), id);
-    if (exchange->may_have_lost_lines && !field_get(problem, "hint") &&
+    const char *hint = field_text(problem, "hint");
+    if (exchange->may_have_lost_lines &&
         strcmp(field_text(problem, "code"), status_name(STATUS_SYNTAX_ERROR)) == 0)
-        json_object_set_new(problem, "hint", json_string(lost_lines_hint));
+        json_object_set_new(
+            problem, "hint",
+            json_sprintf("%s%s%s", hint ? hint : "", hint ? " " : "", lost_lines_hint));
     return reply_problem(exchange, problem, err);
 }
 

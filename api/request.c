@@ -55,7 +55,9 @@ static enum status find_route(struct exchange *exchange, struct error *err)
         return error_hint(err, "Use %s.", exchange->allow);
     }
     error_set(err, STATUS_NOT_FOUND, NULL, "there is no route %s", nearest.typed);
-    if (strcmp(method, "PUT") == 0 && strstr(nearest.typed, "/datasets/"))
+    const char *below = strstr(nearest.typed, "/datasets/");
+    if (below &&
+        (strcmp(method, "PUT") == 0 || (strcmp(method, "POST") == 0 && strstr(below, "/files"))))
         return error_hint(err, "To upload: curl -T FILE .../v1/datasets/NAME/files/, with the last "
                                "slash. From a pipe, add a name such as rows.csv.");
     return error_hint(err, "The nearest is %s; /openapi.yaml describes all.", nearest.best);

@@ -78,6 +78,10 @@ static enum status choose_format(const json_t *output, struct sink_options *opti
     const char *path = field_text(output, "path"), *named = field_text(output, "format");
     const char *extension = strrchr(path, '.') ? strrchr(path, '.') : "";
     const struct format *implied = format_for_path(path);
+    if (!named && strcasecmp(extension, ".xlsx") == 0)
+        return error_set(err, STATUS_UNSUPPORTED,
+                         "Leave out \"output\", and save the reply to ?format=xlsx.",
+                         "cannot write a workbook to a path");
     if (!named && !implied)
         return error_set(err, STATUS_INVALID_OPTION, "Give \"format\": parquet, csv or json.",
                          "the name \"%s\" does not tell the format", path);

@@ -11,7 +11,7 @@ enum status parser_run(struct arena *arena, const char *text, size_t length,
     parser->err = err ? err : NEW(arena, struct error);
     if (setjmp(parser->failure))
         return parser->err->code;
-    parser->token = lex(parser, text, length);
+    parser->token = parser->first = lex(parser, text, length);
     rule(parser, out);
     if (parser->token->kind != TOKEN_END)
         parser_expected(parser, "the end of the statement");
@@ -25,13 +25,32 @@ void parser_raise(struct parser *parser, struct position position)
     longjmp(parser->failure, 1);
 }
 
-/* For the habits of other systems and of file names. */
-static const char *hint_on_unexpected(const struct token *token)
+/* Whether the next token is a word after one that starts an operand, as in avg(unit price). */
+static bool splits_name(const struct parser *parser)
 {
+    static const char *const openers[] = {"(",     ",",   "=",  "<",  ">",  "+",      "-",   "/",
+                                          "WHERE", "AND", "OR", "BY", "ON", "HAVING", "WHEN"};
+    const struct token *token = parser->token;
+    if (token - parser->first < 2 || token->kind != TOKEN_WORD || token[-1].kind != TOKEN_WORD)
+        return false;
+    for (size_t i = 0; i < COUNT_OF(openers); i++)
+        if (token_matches(token - 2, openers[i]))
+            return true;
+    return false;
+}
+
+/* For the habits of other systems, and the names that files and their columns have. */
+static const char *hint_on_unexpected(const struct parser *parser)
+{
+    const struct token *token = parser->token;
     if (token_matches(token, "EXCLUDE"))
         return "To leave columns out, write * EXCEPT (a, b).";
     if (token_matches(token, "-") && token[1].start == token->start + 1)
         return "Put a name that has a hyphen in backticks, as in `my-data`.";
+    if (token_matches(token, "["))
+        return "Put a name in backticks, as in `unit price`, and write an array as array(1, 2).";
+    if (splits_name(parser))
+        return "If these words are one name, put it in backticks, as in `unit price`.";
     return NULL;
 }
 
@@ -44,7 +63,7 @@ void parser_expected(struct parser *parser, const char *what)
     char shown[SHOWN_TOKEN_BYTES];
     error_copy_text(shown, sizeof shown, token->start, (size_t)token->length);
     const char *quote = token->kind == TOKEN_STRING || token->kind == TOKEN_QUOTED_NAME ? "" : "\"";
-    PARSER_FAIL(parser, token->position, STATUS_SYNTAX_ERROR, hint_on_unexpected(token),
+    PARSER_FAIL(parser, token->position, STATUS_SYNTAX_ERROR, hint_on_unexpected(parser),
                 "expected %s, but found %s%s%s", what, quote, shown, quote);
 }
 

@@ -29,6 +29,7 @@ struct token {
 
 struct parser {
     struct arena *arena;
+    const struct token *first;
     const struct token *token; /* The next one. The last is a TOKEN_END. */
     struct nesting nesting;
     int parameter_count; /* Of those written as ?. */

@@ -97,6 +97,10 @@ def test_an_option_is_set_without_repeating_the_path(server):
         ("queries", "DELETE FROM towns", "CREATE OR REPLACE TABLE"),
         ("queries", "SELECT sum(town) FROM towns", "null_value"),
         ("queries", "FROM my-towns", "backticks"),
+        ("queries", "SELECT avg(unit price) FROM towns", "backticks"),
+        ("queries", "FROM towns WHERE unit price > 3", "backticks"),
+        ("queries", "SELECT [unit price] FROM towns", "backticks"),
+        ("datasets/t/files/", "a\n1\n", "curl -T"),
         ("queries", "SELECT name.common FROM (SELECT 1 AS `name.common`) t", "`name.common`"),
         ("queries", "SELECT * EXCLUDE (size) FROM towns", "EXCEPT"),
         ("queries", "FROM towns WHERE town = Bergen", "single quotes"),
@@ -121,7 +125,20 @@ def test_curl_cannot_join_a_filter_to_a_comment(server):
     assert ask("--data-binary", sql) == "town\nOslo\n"
     assert "--data-binary" in ask("-d", sql)
     assert "--data-binary" in ask("-d", "SELECT town\nFROM towns\nLIMIT 1")
+    assert "--data-binary" in ask("-d", "SELECT town FROM towns GROUP BY town\nORDER BY town")
     assert ask("-d", "SELECT /* it's -- */ '\\'--' AS `--`") == "--\n'--\n"
+
+
+def test_a_quote_that_titles_make_look_broken_points_to_them(server):
+    text = 'Census\n"region","zone"\n"north","1",5,5\n' + ',"2",6,6\n' * 9
+    reply = server.request("PUT", "/v1/datasets/census/files/a.csv", text).json()
+    assert "quoted" in reply["detail"] and "skip_rows" in reply["hint"]
+
+
+def test_a_workbook_is_a_reply_and_not_an_output(tmp_path):
+    with Checked("--write-root", tmp_path) as writer:
+        body = {"sql": "SELECT 1", "output": {"path": str(tmp_path / "a.xlsx")}}
+        assert "?format=xlsx" in writer.request("POST", "/v1/queries", body).json()["hint"]
 
 
 def test_spaces_delimit_decimal_numbers_but_not_groups_of_digits(server):
