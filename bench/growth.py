@@ -299,7 +299,8 @@ def run() -> None:
         for small, (name, ours, theirs) in pairs:
             cells = [ms(ours), "", "", "", f"{ours / small.ours:.1f}x", ""]
             if theirs and small.theirs:
-                cells[1:4] = ms(theirs), f"{theirs / ours:.1f}x", f"{small.theirs / small.ours:.1f}x"
+                ratios = theirs / ours, small.theirs / small.ours
+                cells[1:4] = ms(theirs), *(f"{ratio:.1f}x" for ratio in ratios)
             if name in steep:
                 cells[-1] = f"{many[name] / few[name]:.1f}x"
             print_row(f"{size:,} {unit}", name, *cells)

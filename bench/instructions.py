@@ -14,8 +14,9 @@ LINEAR = 10
 class CountedServer(Server):  # type: ignore[misc]
     """It has one thread, since a second would spin while it waits."""
 
+    dumps = 0
+
     def __init__(self, *flags: object) -> None:
-        self.dumps = 0
         super().__init__("--threads", 1, *flags, roots=[DATA])
 
     def launcher(self) -> list[str]:
