@@ -4,6 +4,7 @@
 #include "engine/function/convert.h"
 #include "engine/function/exact.h"
 #include "engine/function/list.h"
+#include "engine/function/parse.h"
 
 const struct function cast_function = {"cast",        NULL,          "CAST(value AS type)",
                                        .min_args = 1, .max_args = 1, .flags = FUNCTION_HIDDEN};
@@ -67,6 +68,19 @@ struct cast {
     struct error *err;
 };
 
+static const char *hint_for(const struct value *value, const struct type *to)
+{
+    double number;
+    if (value->type->id != TYPE_STRING)
+        return "Use a wider type, or TRY_CAST to get NULL for such values.";
+    if (type_is_integer(to) &&
+        parse_double(string_data(&value->string), value->string.length, &number))
+        return "CAST it to DOUBLE or DECIMAL first. Text beside an integer, as in x > 7, is read "
+               "as an integer too.";
+    return "Correct the value, or use TRY_CAST to get NULL for such values. If it means NULL in a "
+           "CSV file, set the dataset's option null_value.";
+}
+
 static enum status report_failure(const struct cast *cast, const struct conversion *conversion)
 {
     const uint8_t *first = memchr(conversion->failed, 1, conversion->count);
@@ -76,12 +90,9 @@ static enum status report_failure(const struct cast *cast, const struct conversi
     if (!cast->err)
         return status;
     const char *shown = value_for_message(cast->arena, &value, cast->zone);
-    error_set(cast->err, status,
-              is_text ? "Correct the value, or use TRY_CAST to get NULL for such values. If it "
-                        "means NULL in a CSV file, set the dataset's option null_value."
-                      : "Use a wider type, or TRY_CAST to get NULL for such values.",
-              "cannot cast the %s %s to %s%s", type_name(cast->arena, value.type), shown,
-              type_name(cast->arena, conversion->to), is_text ? "" : ": it is out of range");
+    error_set(cast->err, status, hint_for(&value, conversion->to), "cannot cast the %s %s to %s%s",
+              type_name(cast->arena, value.type), shown, type_name(cast->arena, conversion->to),
+              is_text ? "" : ": it is out of range");
     error_copy_text(cast->err->value, sizeof cast->err->value, shown + is_text,
                     strlen(shown) - 2 * is_text);
     return status;

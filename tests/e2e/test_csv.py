@@ -137,6 +137,7 @@ def test_zones_make_instants(csv):
          {"null_value": "NA"}, [1, 2, None]),
         (["?", "?", "5"], ["2 values are not", "null_value"], {"null_value": "?"}, [None, None, 5]),
         (["01/02/2024"], ["day-first", "d/M/yyyy"], {"date_format": "d/M/yyyy"}, ["2024-02-01"]),
+        (["1/2/85"], ["day-first", "2000 to 2099"], {"date_format": "d/M/yy"}, ["2085-02-01"]),
         (["1/31/24"], ["two-digit"], {"date_format": {"V": "M/d/yy"}}, ["2024-01-31"]),
         (["2024-01-31 01:02:03.123456001"], ["nanoseconds"], {"allow_rounding": True},
          ["2024-01-31T01:02:03.123456"]),

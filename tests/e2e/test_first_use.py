@@ -146,3 +146,9 @@ def test_spaces_delimit_decimal_numbers_but_not_groups_of_digits(server):
     assert server.rows("FROM grid") == [[59, 32.1, 0.001], [48, 21.6, 2.5]]
     amounts = server.call("PUT", "/v1/datasets/amounts/files/a.csv", "1 234.5\n2 345.5\n")
     assert len(amounts["schema"]) == 1
+
+
+def test_a_fraction_in_text_beside_an_integer_points_to_a_cast(server):
+    sql = "SELECT lat FROM VALUES ('42.5') t(lat) WHERE {} > 7"
+    assert "DOUBLE" in server.request("POST", "/v1/queries", sql.format("lat")).json()["hint"]
+    assert server.rows(sql.format("CAST(lat AS DOUBLE)")) == [["42.5"]]

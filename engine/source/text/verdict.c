@@ -151,9 +151,10 @@ static const char *doubt_about(const struct tally *tally, int form, const char *
     if (!either && form < FORM_FIRST_SHORT_YEAR)
         return NULL;
     *advice = arena_printf(
-        arena, "Set the option %s to \"%s\"%s.", option, pattern_of(tally, form, arena),
-        either ? arena_printf(arena, " or \"%s\"", pattern_of(tally, form ^ 1, arena))
-               : " to read the years as 2000 to 2099");
+        arena, "If they are dates, set the option %s to \"%s\"%s.%s", option,
+        pattern_of(tally, form, arena),
+        either ? arena_printf(arena, " or \"%s\"", pattern_of(tally, form ^ 1, arena)) : "",
+        form >= FORM_FIRST_SHORT_YEAR ? " That reads the years as 2000 to 2099." : "");
     return either ? "its dates are ambiguous: they could be day-first or month-first"
                   : "its dates have two-digit years";
 }
