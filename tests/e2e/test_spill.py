@@ -313,6 +313,27 @@ def test_a_group_or_a_frame_that_cannot_fit_fails_alone(cramped, sql):
     assert cramped.rows("SELECT 1") == [[1]]
 
 
+TEXT = "IF(id % 4 < 2, 'short', concat(repeat('z', 200), id))"
+
+
+@pytest.mark.parametrize(
+    "call, value",
+    [
+        ("last(array(id, NULL))", lambda n: [n, None]),
+        (f"last({TEXT})", lambda n: "z" * 200 + str(n)),
+        (f"max_by(map('k', array({TEXT})), id)", lambda n: {"k": ["z" * 200 + str(n)]}),
+        ("min_by(id, struct(-id, 'a string of some length'))", lambda n: n),
+        (f"max(struct(id, {TEXT} AS t))", lambda n: {"id": n, "t": "z" * 200 + str(n)}),
+    ],
+    ids=range(5),
+)
+def test_a_choice_that_every_row_replaces_takes_the_room_of_one(cramped, call, value):
+    rows = 400000
+    assert cramped.rows(f"SELECT {call} FROM range({rows})") == [[value(rows - 1)]]
+    sql = f"SELECT {call} FROM range({rows}) GROUP BY id % 2 ORDER BY id % 2"
+    assert cramped.rows(sql) == [[value(rows - 2)], [value(rows - 1)]]
+
+
 # One batch, which takes little memory until its rows are copied, and then twice the budget.
 LONG = """(SELECT a.id, s FROM range(1000) a JOIN
     (SELECT id, concat(id, repeat('z', 63999)) s FROM range(2)) b ON a.id % 2 = b.id)"""

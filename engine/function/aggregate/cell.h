@@ -26,3 +26,8 @@ static ALWAYS_INLINE void cell_own(struct arena *arena, const struct type *type,
  * be NULL; a cell under a NULL is not read. */
 struct vector cells_vector(struct arena *arena, const struct type *type, const void *cells,
                            size_t stride, const uint8_t *nulls, size_t count);
+
+/* A deep copy of a flat vector of one row, within one block of row_placed_bytes that is aligned to
+ * 16. It copies all of a list's children, so it suits what cell_own has made. */
+size_t row_placed_bytes(const struct vector *row);
+const struct vector *row_place(const struct vector *row, char *block);

@@ -233,9 +233,13 @@ static enum status finish_word_by(const struct aggregate_output *output, struct 
 
 struct kept {
     union cell cell;
-    uint32_t room_bytes; /* Of a long string's block, which the next one may use again. */
-    bool has_value;      /* Not NULL. */
+    /* Holds a long string or a nested value. Each uses it again, because an arena frees nothing and
+     * every row may be the new choice. */
+    char *room;
+    size_t room_bytes : 40;
+    bool has_value; /* Not NULL. */
     bool is_set;
+    bool is_borrowed; /* A nested value is copied only when an update ends with it. */
 };
 
 struct kept_at {
@@ -248,26 +252,68 @@ struct kept_by {
     position_t position;
 };
 
+static ALWAYS_INLINE char *room_for(struct arena *arena, struct kept *kept, size_t bytes)
+{
+    size_t had = kept->room_bytes;
+    if (bytes > had) {
+        kept->room_bytes = ROUND_UP(MAX(bytes, had * 3 / 2), 16);
+        kept->room = arena_alloc(arena, kept->room_bytes);
+    }
+    return kept->room;
+}
+
 static ALWAYS_INLINE void keep(struct arena *arena, const struct type *type, struct kept *kept,
                                union cell cell, bool has_value)
 {
     kept->is_set = true;
     kept->has_value = has_value;
+    kept->is_borrowed = has_value && type_is_nested(type);
     if (!has_value)
         return;
     struct string *string = &kept->cell.string;
-    char *room = (char *)string->pointer;
     kept->cell.i128 = cell.i128;
-    if (type->layout == LAYOUT_STRING && string->length > STRING_INLINE_BYTES) {
-        if (string->length > kept->room_bytes) {
-            kept->room_bytes = ROUND_UP(MAX(string->length, kept->room_bytes * 3 / 2), 16);
-            room = arena_alloc(arena, kept->room_bytes);
-        }
-        string->pointer = memcpy(room, string->pointer, string->length);
-    } else {
-        kept->room_bytes = 0;
-        cell_own(arena, type, &kept->cell);
-    }
+    if (type->layout == LAYOUT_STRING && string->length > STRING_INLINE_BYTES)
+        string->pointer =
+            memcpy(room_for(arena, kept, string->length), string->pointer, string->length);
+}
+
+/* For a cell that is its vector's only row. */
+static void move_into_room(struct arena *arena, struct kept *kept)
+{
+    const struct vector *row = kept->cell.nested.vector;
+    kept->cell.nested.vector = row_place(row, room_for(arena, kept, row_placed_bytes(row)));
+    kept->is_borrowed = false;
+}
+
+static void own_nested(const struct aggregate_input *input, int arg, struct kept *kept)
+{
+    struct arena_mark mark = arena_mark(input->scratch);
+    cell_own(input->scratch, input->args[arg].type, &kept->cell);
+    move_into_room(input->to.arena, kept);
+    arena_rewind(input->scratch, mark);
+}
+
+static ALWAYS_INLINE void own_value_step(const struct aggregate_input *input, void *state,
+                                         size_t row)
+{
+    (void)row;
+    if (((const struct kept *)state)->is_borrowed)
+        own_nested(input, 0, state);
+}
+
+static ALWAYS_INLINE void own_key_step(const struct aggregate_input *input, void *state, size_t row)
+{
+    (void)row;
+    struct kept *key = &((struct kept_by *)state)->key;
+    if (key->is_borrowed)
+        own_nested(input, 1, key);
+}
+
+/* Ends every update that calls keep_row. */
+static void own_values(const struct aggregate_input *input)
+{
+    if (type_is_nested(input->args[0].type))
+        for_each_row(input, own_value_step);
 }
 
 static ALWAYS_INLINE void keep_row(const struct aggregate_input *input, int arg, struct kept *kept,
@@ -282,6 +328,8 @@ static ALWAYS_INLINE void keep_other(const struct aggregate_merge *merge, int ar
                                      struct kept *kept, const struct kept *other)
 {
     keep(merge->arena, merge->binding->arg_types[arg], kept, other->cell, other->has_value);
+    if (kept->is_borrowed)
+        move_into_room(merge->arena, kept);
 }
 
 /* Positive if the cell beats what is kept, and 0 for a tie. */
@@ -424,6 +472,7 @@ static void update_best(const struct aggregate_input *given)
         offer_best_rows(input, LAYOUT_STRING);
     else
         offer_best_rows(input, LAYOUT_LIST);
+    own_values(input);
 }
 
 static ALWAYS_INLINE void merge_best_step(const struct aggregate_merge *merge, void *into,
@@ -457,6 +506,9 @@ static ALWAYS_INLINE void by_step(const struct aggregate_input *input, void *sta
 static void update_by(const struct aggregate_input *input)
 {
     for_each_row(input, by_step);
+    own_values(input);
+    if (type_is_nested(input->args[1].type))
+        for_each_row(input, own_key_step);
 }
 
 static ALWAYS_INLINE void merge_by_step(const struct aggregate_merge *merge, void *into,
@@ -506,6 +558,7 @@ static void update_end(const struct aggregate_input *input)
         for_each_row(input, first_step);
     else
         for_each_row(input, last_step);
+    own_values(input);
 }
 
 static ALWAYS_INLINE void merge_end_step(const struct aggregate_merge *merge, void *into,
