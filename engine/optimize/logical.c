@@ -184,6 +184,7 @@ enum status optimize_logical(struct planning *planning, const struct optimizer_s
 {
     const struct rule *const opening[] = {RULE(subqueries_to_joins),
                                           RULE(key_random_numbers),
+                                          RULE(sort_map_keys),
                                           RULE(prune_columns),
                                           RULE(fold_constants),
                                           RULE(simplify),

@@ -1,4 +1,7 @@
 /* engine/function/scalar/map.c: maps and structs, and their conversions to and from arrays. */
+#include <stdlib.h>
+
+#include "base/current_work.h"
 #include "engine/function/cast.h"
 #include "engine/function/scalar/collections.h"
 
@@ -106,6 +109,104 @@ static enum status bind_view(struct binding *binding, struct error *err)
         type_array(binding->arena,
                    view == VIEW_ENTRIES ? type_struct(binding->arena, entry, 2) : entry[view].type);
     return STATUS_OK;
+}
+
+/* The optimizer applies maps_as_arrays and sort_maps to keys that hold maps at any depth. */
+
+static const struct type *type_without_maps(struct arena *arena, const struct type *type)
+{
+    if (type_is_ordered(type))
+        return type;
+    struct field *fields = RAW_ARRAY(arena, struct field, type->field_count);
+    for (int i = 0; i < type->field_count; i++)
+        fields[i] =
+            (struct field){type->fields[i].name, type_without_maps(arena, type->fields[i].type)};
+    if (type->id == TYPE_ARRAY)
+        return type_array(arena, fields->type);
+    const struct type *record = type_struct(arena, fields, type->field_count);
+    return type->id == TYPE_MAP ? type_array(arena, record) : record;
+}
+
+static struct vector without_maps(struct arena *arena, struct vector vector,
+                                  const struct type *type)
+{
+    if (type_is_ordered(vector.type))
+        return vector;
+    bool is_map = vector.type->id == TYPE_MAP;
+    const struct type *parent = is_map ? element_type(type) : type;
+    struct vector *children = RAW_ARRAY(arena, struct vector, parent->field_count);
+    for (int i = 0; i < parent->field_count; i++)
+        children[i] = without_maps(arena, vector.children[i], parent->fields[i].type);
+    struct vector entries = {.type = parent, .values = vector.values, .children = children};
+    vector.type = type;
+    vector.children = is_map ? arena_copy(arena, &entries, sizeof entries) : children;
+    return vector;
+}
+
+static enum status maps_as_arrays(const struct call *call, struct vector *out, struct error *err)
+{
+    (void)err;
+    *out = without_maps(call->arena, call->args[0], call->binding->result);
+    return STATUS_OK;
+}
+
+static enum status bind_maps_as_arrays(struct binding *binding, struct error *err)
+{
+    (void)err;
+    binding->result = type_without_maps(binding->arena, binding->arg_types[0]);
+    return STATUS_OK;
+}
+
+static int compare_keys(const void *a, const void *b, void *keys)
+{
+    return vector_compare_rows(keys, *(const uint32_t *)a, keys, *(const uint32_t *)b);
+}
+
+static enum status sort_entries(struct arena *arena, struct elements *entries, size_t map_count,
+                                struct error *err)
+{
+    uint32_t *order = arena_try_alloc(arena, entries->count, sizeof *order, err);
+    if (!order)
+        return STATUS_OUT_OF_MEMORY;
+    for (uint32_t i = 0; i < entries->count; i++)
+        order[i] = i;
+    for (const struct span *map = entries->spans; map < entries->spans + map_count; map++) {
+        if (map->length > BATCH_ROWS)
+            TRY(work_check_current(err));
+        qsort_r(order + map->offset, map->length, sizeof *order, compare_keys, entries->children);
+    }
+    for (int i = 0; i < 2; i++)
+        entries->children[i] = vector_gather(arena, &entries->children[i], order, entries->count);
+    return STATUS_OK;
+}
+
+static enum status sort_maps_in(struct arena *arena, struct vector *vector, size_t count,
+                                struct error *err)
+{
+    const struct type *type = vector->type;
+    if (type_is_ordered(type) || !count)
+        return STATUS_OK;
+    if (type->id == TYPE_STRUCT) {
+        struct vector *fields =
+            arena_copy(arena, vector->children, sizeof *fields * (size_t)type->field_count);
+        vector->children = fields;
+        for (int i = 0; i < type->field_count; i++)
+            TRY(sort_maps_in(arena, &fields[i], count, err));
+        return STATUS_OK;
+    }
+    struct elements elements;
+    TRY(list_elements(arena, vector, count, NULL, &elements, err));
+    if (type->id == TYPE_MAP)
+        TRY(sort_entries(arena, &elements, count, err));
+    TRY(sort_maps_in(arena, &elements.children[type->field_count - 1], elements.count, err));
+    *vector = list_vector(arena, type, &elements, vector->nulls);
+    return STATUS_OK;
+}
+
+static enum status sort_maps(const struct call *call, struct vector *out, struct error *err)
+{
+    *out = call->args[0];
+    return sort_maps_in(call->arena, out, call->count, err);
 }
 
 ROW_KERNEL(contains_key)
@@ -262,6 +363,10 @@ static const struct function functions[] = {
      SCALAR(LENIENT, 0, -1), NULL, make_struct, bind_named_struct},
     {"get_field", NULL, "struct.field", NULL, SCALAR(PLAIN | FUNCTION_HIDDEN, 2, 2), "?i",
      get_field, bind_get_field},
+    {"maps_as_arrays", NULL, "maps_as_arrays(value)", NULL,
+     SCALAR(FUNCTION_STRICT | FUNCTION_HIDDEN, 1, 1), "?", maps_as_arrays, bind_maps_as_arrays},
+    {"sort_maps", NULL, "sort_maps(value)", NULL, SCALAR(FUNCTION_STRICT | FUNCTION_HIDDEN, 1, 1),
+     "?>0", sort_maps},
     {"arrays_zip", NULL, "arrays_zip(array, ...)",
      "An array of structs of the elements at each position.", SCALAR(PLAIN, 1, -1), "a", arrays_zip,
      bind_arrays_zip},

@@ -3,6 +3,7 @@
  * The domain is the distinct values of the left columns that the right input reads. The right
  * input is rewritten to yield its rows for all of the domain at once, each with the values that it
  * belongs to, and is then joined to the left input on those. */
+#include "engine/function/cast.h"
 #include "engine/optimize/rule.h"
 
 struct unnesting {
@@ -34,13 +35,23 @@ static struct map domain_names(struct unnesting *unnesting, struct column_list d
     return substitution_between(unnesting->optimizer->arena, unnesting->outer, domain);
 }
 
-static void match_domains(struct arena *arena, struct join *join, struct column_list left,
+/* Other rules may turn a key into a comparison, which maps don't have. Spark gets no function that
+ * it lacks. */
+static const struct expr *domain_key(struct optimizer *optimizer, const struct column *column)
+{
+    const struct expr *key = expr_column(optimizer->arena, column);
+    return type_is_ordered(key->type) || optimizer->settings->is_for_spark
+               ? key
+               : make_call(optimizer, "maps_as_arrays", key, NULL);
+}
+
+static void match_domains(struct optimizer *optimizer, struct join *join, struct column_list left,
                           struct column_list right)
 {
     for (int i = 0; i < left.count; i++)
-        LIST_PUSH(arena, &join->keys,
-                  (struct join_key){expr_column(arena, left.items[i]),
-                                    expr_column(arena, right.items[i]), NULLS_EQUAL});
+        LIST_PUSH(optimizer->arena, &join->keys,
+                  (struct join_key){domain_key(optimizer, left.items[i]),
+                                    domain_key(optimizer, right.items[i]), NULLS_EQUAL});
 }
 
 static const struct plan *substitute_tree(struct optimizer *optimizer, const struct plan *plan,
@@ -83,7 +94,7 @@ static struct unnested unnest_join(struct unnesting *unnesting, const struct pla
         right.plan = substitute_tree(optimizer, right.plan, &names);
     join = substitute_node(&names, plan)->join;
     if (needs_left && needs_right)
-        match_domains(arena, &join, left.domain, right.domain);
+        match_domains(optimizer, &join, left.domain, right.domain);
     const struct plan *result = plan_join(arena, left.plan, right.plan, join);
     if (join.type == JOIN_FULL)
         return merge_domains(optimizer, result, left.domain, right.domain);
@@ -127,7 +138,7 @@ static struct unnested unnest_total(struct unnesting *unnesting, const struct pl
         assignments_intern(optimizer, &marked, "present", expr_boolean(optimizer->arena, true));
     const struct plan *domain = plan_clone(optimizer, unnesting->domain);
     struct join join = {JOIN_LEFT};
-    match_domains(arena, &join, domain->output, input.domain);
+    match_domains(optimizer, &join, domain->output, input.domain);
     struct map names = domain_names(unnesting, input.domain);
     for (int i = 0; i < plan->aggregate.calls.count; i++) {
         struct assignment call = plan->aggregate.calls.items[i];
@@ -343,7 +354,7 @@ static const struct plan *unnest_chain(struct optimizer *optimizer, const struct
     if (unnesting.outer.count) {
         unnesting.domain = domain_of(&unnesting, plan, &left);
         struct unnested unnested = unnest(&unnesting, right);
-        match_domains(arena, &join, unnesting.outer, unnested.domain);
+        match_domains(optimizer, &join, unnesting.outer, unnested.domain);
         right = unnested.plan;
     }
     join.lateral = false;
