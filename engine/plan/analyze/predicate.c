@@ -135,7 +135,10 @@ static const struct expr *analyze_in_subquery(struct analyzer *analyzer, const s
                                               const struct plan *plan)
 {
     const struct ast_expr *left = ast->args.items[0];
-    struct ast_exprs operands = left->kind == AST_ROW ? left->args : ast->args;
+    bool is_row =
+        left->kind == AST_ROW || (left->kind == AST_CALL && !left->modifiers &&
+                                  plan->output.count > 1 && name_equal(left->name, "struct"));
+    struct ast_exprs operands = is_row ? left->args : ast->args;
     if (operands.count != plan->output.count)
         FAIL(analyzer, STATUS_INVALID_QUERY, NULL,
              "IN has %d values on its left, but its subquery has %d columns", operands.count,
