@@ -9,7 +9,7 @@
 #define FOR_EACH_FAMILY(X) \
     X(arithmetic) X(comparison) X(bits) X(math) X(random) X(string) X(search) X(regex) X(time_parts) \
     X(time_shift) X(time_make) X(array) X(array_order) X(map) X(lambda) X(json) X(encode) \
-    X(format) X(hash) X(check) X(sum) X(choice) X(logic) X(statistics) X(distribution) \
+    X(format) X(hash) X(check) X(sum) X(extreme) X(choice) X(logic) X(statistics) X(distribution) \
     X(collect) X(sketch) X(ranking) X(offset)
 /* clang-format on */
 
