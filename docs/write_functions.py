@@ -26,9 +26,10 @@ the `try_` functions give NULL instead. `SHOW FUNCTIONS` gives this list, and
 - `rand(seed)` gives other numbers than Spark's. A row's number, also in `TABLESAMPLE`, depends
   only on the seed and on where the row comes from, so it repeats for the same files. Such a query
   uses no index on the datasets below the call.
-- `input_file_name()` gives a plain path, not a `file:` URI. Above a join, a union or a grouping it
-  is refused, so select it in a subquery. A scan that reads it uses no index, and a filter on it
-  skips files.
+- `input_file_name()` gives a plain path, not a `file:` URI. It is refused inside `FROM`, as in
+  `ON` or `LATERAL VIEW`, and above a join, a union, a grouping, an `UNPIVOT` or a CTE that is
+  random or very large, so select it below those. A scan that reads it uses no index, and a filter
+  on it skips files.
 - The last digit of `exp`, `sin` and their kin may differ.
 - `format_number` takes patterns of `#`, `0`, `,` and `.` only. `format_string` has the conversions
   `s d f e x o c b`, and takes only strings, numbers and booleans, as `to_json` does for

@@ -46,6 +46,10 @@ def server():
         (f"SELECT count(*) FROM (SELECT {STEM} s FROM t) JOIN t ON s = stem AND k = 1", [[3002]]),
         (f"SELECT count(*) FROM t WHERE stem IN (SELECT {STEM} FROM t WHERE k = 2)", [[3000]]),
         ("SELECT input_file_name() FROM range(1)", [[""]]),
+        ("SELECT (SELECT input_file_name()) FROM range(1)", [[""]]),
+        (f"SELECT count(*) FROM t WHERE stem = (SELECT {STEM})", [[3003]]),
+        (f"SELECT (SELECT (SELECT {STEM} || k)) FROM t WHERE k = 1 ORDER BY 1", [["a1"], ["b é1"]]),
+        (f"SELECT stem FROM t WHERE EXISTS (FROM range(2) WHERE {STEM} = 'c')", [["c"]]),
     ],
 )
 def test_rows_know_their_file(server, sql, rows):
@@ -67,14 +71,21 @@ def test_a_filter_on_the_name_skips_files(server):
         "FROM (SELECT k FROM t GROUP BY k)",
         "FROM (FROM t UNION ALL FROM t)",
         "FROM t JOIN t u ON input_file_name() = ''",
+        "FROM (WITH w AS (SELECT rand() FROM t) FROM w)",
     ],
 )
 def test_rows_with_no_single_file_are_refused(server, rest):
     assert "subquery" in refusal(400, server.query, f"SELECT input_file_name() {rest}")["hint"]
 
 
-def test_it_must_be_grouped_like_a_column(server):
-    problem = refusal(400, server.query, "SELECT input_file_name() FROM t GROUP BY k")
+def test_it_is_refused_in_a_lateral_subquery_with_no_dataset(server):
+    sql = "SELECT name FROM t, LATERAL (SELECT input_file_name() AS name)"
+    assert "subquery" in refusal(400, server.query, sql)["hint"]
+
+
+@pytest.mark.parametrize("item", ["input_file_name()", "(SELECT input_file_name())"])
+def test_it_must_be_grouped_like_a_column(server, item):
+    problem = refusal(400, server.query, f"SELECT {item} FROM t GROUP BY k")
     assert "input_file_name()" in problem["detail"]
 
 

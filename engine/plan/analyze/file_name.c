@@ -62,18 +62,21 @@ static const struct column *add_path(struct analyzer *analyzer, const struct pla
     return column;
 }
 
+/* Like a column, it belongs to the innermost query that reads files. */
 const struct expr *analyze_input_file_name(struct analyzer *analyzer, const struct ast_expr *call)
 {
-    struct scope *scope = analyzer->scope;
-    while (scope && scope->is_lambda)
-        scope = scope->outer;
-    if (!scope || !scope->select || !scope->select->query)
-        fail_without_file(analyzer);
-    const struct column *column = add_path(analyzer, &scope->select->plan);
-    if (!column)
-        return expr_constant(analyzer->arena, value_text(""));
-    const struct expr *expr = expr_column(analyzer->arena, column);
-    scope->used_at = ++analyzer->clock;
-    LIST_PUSH(analyzer->arena, &scope->select->references, (struct reference){expr, call});
-    return expr;
+    for (struct scope *scope = analyzer->scope; scope; scope = scope->outer) {
+        if (scope->is_lambda)
+            continue;
+        if (!scope->select || !scope->select->query)
+            fail_without_file(analyzer);
+        const struct column *column = add_path(analyzer, &scope->select->plan);
+        if (!column)
+            continue;
+        const struct expr *expr = expr_column(analyzer->arena, column);
+        scope->used_at = ++analyzer->clock;
+        LIST_PUSH(analyzer->arena, &scope->select->references, (struct reference){expr, call});
+        return expr;
+    }
+    return expr_constant(analyzer->arena, value_text(""));
 }
