@@ -77,3 +77,12 @@ def test_the_last_of_equal_keys_wins_across_parts(both):
         max_by(id, 0) OVER (ORDER BY id ROWS BETWEEN 0 PRECEDING AND UNBOUNDED FOLLOWING) AS ahead
         FROM t)"""
     assert both[0].rows(sql) == [[ROWS, ROWS]]
+
+
+@pytest.mark.parametrize("key", ["m", "array(struct(map(1, m)))"])
+def test_the_order_of_a_maps_entries_does_not_divide_a_partition(both, key):
+    """Rows are partitioned as they are grouped, and Spark makes groups of 3 and 2 here."""
+    sql = f"""SELECT count(*) OVER (PARTITION BY {key}), map_keys(m)[0] FROM (SELECT id, CASE
+        WHEN id = 0 THEN map('a', 1, 'b', 2) WHEN id < 3 THEN map('b', 2, 'a', 1)
+        ELSE map('c', 1) END AS m FROM range(5)) ORDER BY id"""
+    assert both[0].rows(sql) == [[3, "a"], [3, "b"], [3, "b"], [2, "c"], [2, "c"]]
