@@ -47,10 +47,19 @@ static const char *begin_pivot_entry(struct analyzer *analyzer, struct select *s
                : arena_strndup(analyzer->arena, string_data(&text.string), text.string.length);
 }
 
+static void skip_nulls_at_ends(struct analyzer *analyzer, struct assignment *aggregate)
+{
+    struct expr call = *aggregate->expr;
+    const char *name = call.binding->function->name;
+    call.ignore_nulls = true;
+    if (strcmp(name, "first") == 0 || strcmp(name, "last") == 0)
+        aggregate->expr = expr_create(analyzer->arena, &call);
+}
+
 static void add_pivot_items(struct analyzer *analyzer, struct select *select,
                             const struct ast_from *from, const char *entry_name)
 {
-    int first = select->items.count;
+    int first = select->items.count, first_aggregate = select->aggregates.count;
     bool all_numbers = true;
     for (int i = 0; i < from->aggregates.count; i++) {
         const struct ast_expr *ast = from->aggregates.items[i];
@@ -66,6 +75,9 @@ static void add_pivot_items(struct analyzer *analyzer, struct select *select,
             FAIL(analyzer, STATUS_INVALID_QUERY, NULL, "PIVOT needs an aggregate, such as sum(x)");
         all_numbers &= type_is_numeric(item->expr->type) || item->expr->type->id == TYPE_BOOLEAN;
     }
+    /* In Spark, first and last skip NULLs unless all the results are numbers. */
+    for (int i = first_aggregate; !all_numbers && i < select->aggregates.count; i++)
+        skip_nulls_at_ends(analyzer, &select->aggregates.items[i]);
     /* In Spark, an entry with no rows gives NULL even for count, if all the results are numbers. */
     for (int i = first; all_numbers && i < select->items.count; i++) {
         struct item *item = select->items.items[i];
