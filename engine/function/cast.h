@@ -26,6 +26,9 @@ enum status cast_value(struct arena *arena, const struct session *session,
 
 /* The type that both widen to in a UNION, CASE, IN or array, or NULL if there is none. */
 const struct type *type_common(struct arena *arena, const struct type *a, const struct type *b);
+/* The same, except that an integer and a FLOAT give FLOAT, as they do in Spark's VALUES and in its
+ * functions that look for or add an element. */
+const struct type *type_tightest(struct arena *arena, const struct type *a, const struct type *b);
 /* Whether an argument of type `from` is accepted, with a cast, where `to` is expected. */
 bool type_casts_implicitly(const struct type *from, const struct type *to);
 /* Whether the cast never fails, and keeps distinct values distinct and in the same order. */

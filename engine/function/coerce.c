@@ -27,15 +27,17 @@ static const struct type *common_with_string(const struct type *other)
     return type_is_nested(other) || type_is_interval(other) ? NULL : other;
 }
 
+typedef const struct type *widen_fn(struct arena *, const struct type *, const struct type *);
+
 static const struct type *common_nested(struct arena *arena, const struct type *a,
-                                        const struct type *b)
+                                        const struct type *b, widen_fn *widen)
 {
     if (a->field_count != b->field_count)
         return NULL;
     struct field *fields = NEW_ARRAY(arena, struct field, a->field_count);
     for (int i = 0; i < a->field_count; i++) {
         fields[i].name = a->fields[i].name;
-        fields[i].type = type_common(arena, a->fields[i].type, b->fields[i].type);
+        fields[i].type = widen(arena, a->fields[i].type, b->fields[i].type);
         if (!fields[i].type)
             return NULL;
     }
@@ -60,7 +62,16 @@ const struct type *type_common(struct arena *arena, const struct type *a, const 
         return NULL;
     if (type_is_interval(a))
         return type_interval(MIN(a->first_unit, b->first_unit), MAX(a->last_unit, b->last_unit));
-    return common_nested(arena, a, b);
+    return common_nested(arena, a, b, type_common);
+}
+
+const struct type *type_tightest(struct arena *arena, const struct type *a, const struct type *b)
+{
+    if ((a->id == TYPE_FLOAT && type_is_integer(b)) || (b->id == TYPE_FLOAT && type_is_integer(a)))
+        return type_of(TYPE_FLOAT);
+    if (type_is_nested(a) && a->id == b->id && !type_equal(a, b))
+        return common_nested(arena, a, b, type_tightest);
+    return type_common(arena, a, b);
 }
 
 bool type_fields_all(const struct type *from, const struct type *to,

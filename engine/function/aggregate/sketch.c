@@ -6,6 +6,7 @@
 
 #include "base/cpu.h"
 #include "engine/function/aggregate/loops.h"
+#include "engine/function/cast.h"
 
 #define DEFAULT_ERROR 0.05
 #define MIN_INDEX_BITS 4
@@ -168,6 +169,8 @@ static enum status bind_sketch(struct binding *binding, struct error *err)
         return error_set(
             err, STATUS_TYPE_MISMATCH, "For an exact count use count(DISTINCT value).",
             "the relative error of approx_count_distinct must be from 0.00055 to 0.39");
+    if (!type_is_ordered(binding->arg_types[0]))
+        return bind_mismatch(binding, 0, "free of maps", err);
     struct sketch_spec spec = {(int)bits};
     TRY(function_bind(binding->arena, binding->session, function_find("xxhash64"),
                       binding->arg_types, NULL, 1, &spec.hash, err));

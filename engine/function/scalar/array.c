@@ -63,7 +63,7 @@ enum status bind_item(struct binding *binding, int arg, struct error *err)
 {
     const struct type *list = binding->arg_types[0];
     const struct type *common =
-        type_common(binding->arena, element_type(list), binding->arg_types[arg]);
+        type_tightest(binding->arena, element_type(list), binding->arg_types[arg]);
     if (common && list->id == TYPE_MAP && element_type(list)->id == TYPE_STRING)
         common = element_type(list);
     if (!common)
@@ -77,9 +77,22 @@ enum status bind_item(struct binding *binding, int arg, struct error *err)
     return STATUS_OK;
 }
 
+enum status bind_comparable(struct binding *binding, struct error *err)
+{
+    return type_is_ordered(binding->arg_types[0])
+               ? STATUS_OK
+               : bind_mismatch(binding, 0, "an ARRAY of comparable values", err);
+}
+
 static enum status bind_last_item(struct binding *binding, struct error *err)
 {
     return bind_item(binding, binding->arg_count - 1, err);
+}
+
+static enum status bind_search(struct binding *binding, struct error *err)
+{
+    TRY(bind_last_item(binding, err));
+    return bind_comparable(binding, err);
 }
 
 ROW_KERNEL(size)
@@ -210,14 +223,19 @@ static enum status pick(const struct call *call, struct vector *out, struct erro
 static enum status bind_pick(struct binding *binding, struct error *err)
 {
     const struct type *list = binding->arg_types[0];
+    enum pick how = binding->function->variant;
     if (list->id == TYPE_MAP) {
         binding->flags &= ~FUNCTION_CAN_FAIL;
         binding->result = list->fields[1].type;
+        /* map[key] casts the key to the map's type, whereas element_at widens both. */
+        if (how == PICK_FROM_ZERO &&
+            type_casts_implicitly(binding->arg_types[1], element_type(list)))
+            return bind_expect(binding, 1, element_type(list), err);
         return bind_item(binding, 1, err);
     }
     TRY(bind_signature(binding, "ai", err));
     binding->result = element_type(binding->arg_types[0]);
-    return STATUS_OK;
+    return how >= PICK_LEAST ? bind_comparable(binding, err) : STATUS_OK;
 }
 
 static enum status bind_array(struct binding *binding, struct error *err)
@@ -422,10 +440,9 @@ static const struct function functions[] = {
     {"array_max", NULL, "array_max(array)", "The greatest element that is not NULL.",
      PICK(PLAIN, 1, "a", PICK_GREATEST)},
     {"array_contains", NULL, "array_contains(array, value)", "Whether the value is an element.",
-     SCALAR(PLAIN, 2, 2), "a?>b", contains, bind_last_item},
+     SCALAR(PLAIN, 2, 2), "a?>b", contains, bind_search},
     {"array_position", NULL, "array_position(array, value)",
-     "Where the value first is, from 1, or 0.", SCALAR(PLAIN, 2, 2), "a?>l", position,
-     bind_last_item},
+     "Where the value first is, from 1, or 0.", SCALAR(PLAIN, 2, 2), "a?>l", position, bind_search},
     {"slice", NULL, "slice(array, position, length)",
      "The elements from a position, counted from 1 or back from -1.", SCALAR(FALLIBLE, 3, 3),
      "ai>0", slice},
@@ -438,7 +455,7 @@ static const struct function functions[] = {
      SCALAR(LENIENT | FUNCTION_SWELLS | FUNCTION_CAN_FAIL, 3, 3), "ai?>0", insert, bind_last_item},
     {"array_remove", NULL, "array_remove(array, value)",
      "The array without the elements that equal the value.", SCALAR(PLAIN, 2, 2), "a?>0",
-     remove_value, bind_last_item},
+     remove_value, bind_search},
     {"array_compact", NULL, "array_compact(array)", "The array without its NULLs.",
      SCALAR(PLAIN, 1, 1), "a>0", remove_value},
     {"flatten", NULL, "flatten(arrays)", "Joins an array of arrays into one.", SCALAR(PLAIN, 1, 1),

@@ -172,12 +172,19 @@ ROW_KERNEL(combine_sets)
 
 static enum status bind_sets(struct binding *binding, struct error *err)
 {
-    const struct type *common;
+    const struct type **types = binding->arg_types;
+    const struct type *common =
+        type_tightest(binding->arena, types[0], types[binding->arg_count - 1]);
+    if (common)
+        types[0] = types[binding->arg_count - 1] = common;
     TRY(bind_common(binding, 0, 1, &common, err));
     binding->result = binding->function->variant == SET_OVERLAP ? type_of(TYPE_BOOLEAN) : common;
-    return type_is_ordered(common)
-               ? STATUS_OK
-               : bind_mismatch(binding, 0, "an ARRAY of comparable values", err);
+    return bind_comparable(binding, err);
+}
+
+static enum status bind_array_sort(struct binding *binding, struct error *err)
+{
+    return binding->arg_count == 1 ? bind_comparable(binding, err) : STATUS_OK;
 }
 
 static enum status check_one_map(struct arena *arena, struct list map, struct buffer *scratch,
@@ -276,10 +283,11 @@ enum status maps_align(const struct call *call, struct elements *zipped, struct 
 
 static const struct function functions[] = {
     {"sort_array", NULL, "sort_array(array[, ascending])",
-     "Sorts the elements, with NULL as the least.", SCALAR(PLAIN, 1, 2), "ab>0", sort},
+     "Sorts the elements, with NULL as the least.", SCALAR(PLAIN, 1, 2), "ab>0", sort,
+     bind_comparable},
     {"array_sort", NULL, "array_sort(array[, (a, b) -> order])",
      "Sorts the elements, NULLs last or by a comparator that gives -1, 0 or 1.",
-     SCALAR(FALLIBLE, 1, 2), "ai>0", sort, NULL, comparator_parameters, .variant = true},
+     SCALAR(FALLIBLE, 1, 2), "ai>0", sort, bind_array_sort, comparator_parameters, .variant = true},
     {"array_distinct", NULL, "array_distinct(array)", "The array without repeats.",
      SETS(1, SET_UNION)},
     {"array_union", NULL, "array_union(a, b)", "The distinct elements that are in either.",

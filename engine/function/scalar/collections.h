@@ -41,6 +41,8 @@ enum status bind_map_result(struct binding *binding, const struct type *key,
                             const struct type *value, struct error *err);
 /* Gives the elements or keys of argument 0 and the value at `arg` a common type. */
 enum status bind_item(struct binding *binding, int arg, struct error *err);
+/* Refuses a first argument that holds maps, which have neither an order nor equality. */
+enum status bind_comparable(struct binding *binding, struct error *err);
 
 /* These have namesakes for strings. The first joins maps too. */
 scalar_fn list_concat, array_reverse;

@@ -227,9 +227,10 @@ ROW_KERNEL(replace_nan)
 
 static enum status bind_nanvl(struct binding *binding, struct error *err)
 {
-    bool floats =
-        binding->arg_types[0]->id == TYPE_FLOAT && binding->arg_types[1]->id == TYPE_FLOAT;
-    return bind_signature(binding, floats ? "?>0" : "d>d", err);
+    enum type_id otherwise = binding->arg_types[1]->id;
+    bool floats = binding->arg_types[0]->id == TYPE_FLOAT &&
+                  (otherwise == TYPE_FLOAT || otherwise == TYPE_NULL);
+    return bind_signature(binding, floats ? "?0>0" : "d>d", err);
 }
 
 #define COMPARISON(name, aliases, summary, comparison)                                             \

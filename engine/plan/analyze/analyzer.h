@@ -112,6 +112,8 @@ const struct type *widen_type(struct analyzer *analyzer, const struct type *firs
                               const struct type *second, const char *what);
 /* Casts each, in place, to the type that they all widen to, and returns it. */
 const struct type *unify_types(struct analyzer *analyzer, struct expr_list exprs, const char *what);
+/* Fails if the type holds a map. */
+void check_comparable(struct analyzer *analyzer, const struct type *type, const char *what);
 struct value fold_constant(struct analyzer *analyzer, const struct expr *expr, const char *what);
 /* An expression that reads no column, as a value of that type. */
 struct value analyze_constant(struct analyzer *analyzer, const struct ast_expr *ast,

@@ -97,6 +97,13 @@ const struct type *widen_type(struct analyzer *analyzer, const struct type *firs
     return common;
 }
 
+void check_comparable(struct analyzer *analyzer, const struct type *type, const char *what)
+{
+    if (!type_is_ordered(type))
+        FAIL(analyzer, STATUS_TYPE_MISMATCH, "Use array_sort(map_entries(m)) in place of a map m.",
+             "%s cannot compare values of type %s", what, type_name(analyzer->arena, type));
+}
+
 const struct type *unify_types(struct analyzer *analyzer, struct expr_list exprs, const char *what)
 {
     const struct type *type = exprs.items[0]->type;

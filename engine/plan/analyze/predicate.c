@@ -1,5 +1,6 @@
 /* engine/plan/analyze/predicate.c: comparisons, BETWEEN, IN, lists of patterns, and subqueries. */
 #include "engine/expr/evaluate.h"
+#include "engine/function/cast.h"
 #include "engine/plan/analyze/analyzer.h"
 
 /* Each becomes a join on top of the others, and so a level of the plan. */
@@ -19,6 +20,18 @@ static const struct expr *with_field_names_of(struct analyzer *analyzer, const s
     return build_cast(analyzer, row, type_struct(analyzer->arena, fields.items, fields.count));
 }
 
+/* An integer is compared with a decimal constant exactly, even if their common type has too few
+ * places for it. The constant then becomes the whole number that gives the same answers. */
+static const struct expr *exact_bound(struct analyzer *analyzer, const struct expr *bound,
+                                      const struct type *other, bool rounds_up)
+{
+    if (bound->kind != EXPR_CONSTANT || bound->type->id != TYPE_DECIMAL ||
+        !type_is_integer(other) ||
+        type_common(analyzer->arena, bound->type, other)->scale == bound->type->scale)
+        return bound;
+    return build_operator(analyzer, rounds_up ? "ceil" : "floor", bound, NULL);
+}
+
 static const struct expr *compare(struct analyzer *analyzer, const char *name,
                                   const struct ast_expr *left_ast, const struct expr *left,
                                   const struct ast_expr *right_ast)
@@ -26,6 +39,11 @@ static const struct expr *compare(struct analyzer *analyzer, const char *name,
     const struct expr *right = analyze_expr(analyzer, right_ast);
     left = adapt_parameter(analyzer, left_ast, left, right->type);
     right = adapt_parameter(analyzer, right_ast, right, left->type);
+    bool right_rounds_up = strcmp(name, "<") == 0 || strcmp(name, ">=") == 0;
+    if (right_rounds_up || strcmp(name, ">") == 0 || strcmp(name, "<=") == 0) {
+        left = exact_bound(analyzer, left, right->type, !right_rounds_up);
+        right = exact_bound(analyzer, right, left->type, right_rounds_up);
+    }
     return build_operator(analyzer, name, left, with_field_names_of(analyzer, right, left->type));
 }
 
@@ -107,6 +125,7 @@ const struct expr *analyze_in(struct analyzer *analyzer, const struct ast_expr *
     const struct type *type = operand.expr->type;
     for (int i = 0; i < candidates.count; i++)
         type = widen_type(analyzer, type, candidates.items[i]->type, "IN");
+    check_comparable(analyzer, type, "IN");
     struct value *values = RAW_ARRAY(analyzer->arena, struct value, candidates.count);
     size_t value_count = 0;
     for (int i = 0; i < candidates.count; i++) {
@@ -149,6 +168,7 @@ static const struct expr *analyze_in_subquery(struct analyzer *analyzer, const s
         const struct type *type = plan->output.items[i]->type;
         const struct expr *arg = adapt_parameter(analyzer, operands.items[i], args.items[i], type);
         type = widen_type(analyzer, arg->type, type, "IN");
+        check_comparable(analyzer, type, "IN");
         args.items[i] = build_cast(analyzer, arg, type);
         LIST_PUSH(analyzer->arena, &targets, build_column(analyzer, "", type));
     }

@@ -1,4 +1,5 @@
 /* engine/plan/analyze/query.c: a query of any kind, VALUES, and the set operations. */
+#include "engine/function/cast.h"
 #include "engine/plan/analyze/analyzer.h"
 
 /* What a query costs beside one expression. */
@@ -41,8 +42,9 @@ static const struct plan *analyze_values(struct analyzer *analyzer, struct ast_r
         const struct type *type = values.rows.items[0].items[i]->type;
         for (int r = 0; r < rows.count; r++) {
             analyzer->position = rows.items[r].items[i]->position;
-            type = widen_type(analyzer, type, values.rows.items[r].items[i]->type,
-                              "a column of VALUES");
+            const struct type *next = values.rows.items[r].items[i]->type;
+            const struct type *tightest = type_tightest(analyzer->arena, type, next);
+            type = tightest ? tightest : widen_type(analyzer, type, next, "a column of VALUES");
         }
         for (int r = 0; r < rows.count; r++) {
             values.rows.items[r].items[i] =
