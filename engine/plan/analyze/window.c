@@ -127,8 +127,6 @@ const struct expr *analyze_window_call(struct analyzer *analyzer, const struct f
     select->below_items++;
     analyzer->repeating += window != call->modifiers->over;
     struct window_call entry = {.partition_by = analyze_exprs(analyzer, window->partition_by)};
-    for (int i = 0; i < entry.partition_by.count; i++)
-        check_comparable(analyzer, entry.partition_by.items[i]->type, "PARTITION BY");
     for (int i = 0; i < window->order_by.count; i++) {
         struct ast_sort sort = window->order_by.items[i];
         LIST_PUSH(analyzer->arena, &entry.order_by,
