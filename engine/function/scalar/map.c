@@ -111,49 +111,38 @@ static enum status bind_view(struct binding *binding, struct error *err)
     return STATUS_OK;
 }
 
-/* The optimizer applies maps_as_arrays and sort_maps to keys that hold maps at any depth. */
+/* The optimizer applies retype and sort_maps to keys, at any depth. */
 
-static const struct type *type_without_maps(struct arena *arena, const struct type *type)
+/* The same bytes, with a MAP as an ARRAY of its entries or a float as a BIGINT, or the reverse. */
+static struct vector retyped(struct arena *arena, struct vector vector, const struct type *type)
 {
-    if (type_is_ordered(type))
-        return type;
-    struct field *fields = RAW_ARRAY(arena, struct field, type->field_count);
-    for (int i = 0; i < type->field_count; i++)
-        fields[i] =
-            (struct field){type->fields[i].name, type_without_maps(arena, type->fields[i].type)};
-    if (type->id == TYPE_ARRAY)
-        return type_array(arena, fields->type);
-    const struct type *record = type_struct(arena, fields, type->field_count);
-    return type->id == TYPE_MAP ? type_array(arena, record) : record;
-}
-
-static struct vector without_maps(struct arena *arena, struct vector vector,
-                                  const struct type *type)
-{
-    if (type_is_ordered(vector.type))
+    const struct type *from = vector.type;
+    vector.type = type;
+    if (!type_is_nested(type))
         return vector;
-    bool is_map = vector.type->id == TYPE_MAP;
-    const struct type *parent = is_map ? element_type(type) : type;
+    bool wraps = from->id == TYPE_MAP && type->id != TYPE_MAP;
+    bool unwraps = from->id != TYPE_MAP && type->id == TYPE_MAP;
+    const struct type *parent = wraps ? element_type(type) : type;
+    const struct vector *old = unwraps ? vector.children->children : vector.children;
     struct vector *children = RAW_ARRAY(arena, struct vector, parent->field_count);
     for (int i = 0; i < parent->field_count; i++)
-        children[i] = without_maps(arena, vector.children[i], parent->fields[i].type);
+        children[i] = retyped(arena, old[i], parent->fields[i].type);
     struct vector entries = {.type = parent, .values = vector.values, .children = children};
-    vector.type = type;
-    vector.children = is_map ? arena_copy(arena, &entries, sizeof entries) : children;
+    vector.children = wraps ? arena_copy(arena, &entries, sizeof entries) : children;
     return vector;
 }
 
-static enum status maps_as_arrays(const struct call *call, struct vector *out, struct error *err)
+static enum status retype(const struct call *call, struct vector *out, struct error *err)
 {
     (void)err;
-    *out = without_maps(call->arena, call->args[0], call->binding->result);
+    *out = retyped(call->arena, call->args[0], call->binding->result);
     return STATUS_OK;
 }
 
-static enum status bind_maps_as_arrays(struct binding *binding, struct error *err)
+static enum status bind_retype(struct binding *binding, struct error *err)
 {
     (void)err;
-    binding->result = type_without_maps(binding->arena, binding->arg_types[0]);
+    binding->result = binding->arg_types[1];
     return STATUS_OK;
 }
 
@@ -363,8 +352,8 @@ static const struct function functions[] = {
      SCALAR(LENIENT, 0, -1), NULL, make_struct, bind_named_struct},
     {"get_field", NULL, "struct.field", NULL, SCALAR(PLAIN | FUNCTION_HIDDEN, 2, 2), "?i",
      get_field, bind_get_field},
-    {"maps_as_arrays", NULL, "maps_as_arrays(value)", NULL,
-     SCALAR(FUNCTION_STRICT | FUNCTION_HIDDEN, 1, 1), "?", maps_as_arrays, bind_maps_as_arrays},
+    {"retype", NULL, "retype(value, like)", NULL, SCALAR(FUNCTION_HIDDEN, 2, 2), "?", retype,
+     bind_retype},
     {"sort_maps", NULL, "sort_maps(value)", NULL, SCALAR(FUNCTION_STRICT | FUNCTION_HIDDEN, 1, 1),
      "?>0", sort_maps},
     {"arrays_zip", NULL, "arrays_zip(array, ...)",

@@ -3,7 +3,6 @@
  * The domain is the distinct values of the left columns that the right input reads. The right
  * input is rewritten to yield its rows for all of the domain at once, each with the values that it
  * belongs to, and is then joined to the left input on those. */
-#include "engine/function/cast.h"
 #include "engine/optimize/rule.h"
 
 struct unnesting {
@@ -30,28 +29,49 @@ static bool is_correlated(struct unnesting *unnesting, const struct plan *plan)
     return false;
 }
 
+/* A domain must tell apart all values that a query can, such as 0.0 and -0.0, and must be
+ * comparable. So it holds floats as their bits, and maps as arrays of their entries. */
+static const struct type *domain_type(struct arena *arena, const struct type *type)
+{
+    if (!type_is_nested(type))
+        return type->layout == LAYOUT_F64 ? type_of(TYPE_BIGINT) : type;
+    struct field *fields = RAW_ARRAY(arena, struct field, type->field_count);
+    for (int i = 0; i < type->field_count; i++)
+        fields[i] = (struct field){type->fields[i].name, domain_type(arena, type->fields[i].type)};
+    if (type->id == TYPE_ARRAY)
+        return type_array(arena, fields->type);
+    const struct type *record = type_struct(arena, fields, type->field_count);
+    return type->id == TYPE_MAP ? type_array(arena, record) : record;
+}
+
+static const struct expr *column_as(struct optimizer *optimizer, const struct column *column,
+                                    const struct type *type)
+{
+    const struct expr *expr = expr_column(optimizer->arena, column);
+    return type_equal(column->type, type)
+               ? expr
+               : make_call(optimizer, "retype", expr, expr_null(optimizer->arena, type));
+}
+
 static struct map domain_names(struct unnesting *unnesting, struct column_list domain)
 {
-    return substitution_between(unnesting->optimizer->arena, unnesting->outer, domain);
+    struct map names = {.arena = unnesting->optimizer->arena};
+    for (int i = 0; i < domain.count; i++) {
+        const struct column *outer = unnesting->outer.items[i];
+        substitution_add(&names, outer,
+                         column_as(unnesting->optimizer, domain.items[i], outer->type));
+    }
+    return names;
 }
 
-/* Other rules may turn a key into a comparison, which maps don't have. Spark gets no function that
- * it lacks. */
-static const struct expr *domain_key(struct optimizer *optimizer, const struct column *column)
-{
-    const struct expr *key = expr_column(optimizer->arena, column);
-    return type_is_ordered(key->type) || optimizer->settings->is_for_spark
-               ? key
-               : make_call(optimizer, "maps_as_arrays", key, NULL);
-}
-
+/* The left columns are the outer ones, or a domain's. */
 static void match_domains(struct optimizer *optimizer, struct join *join, struct column_list left,
                           struct column_list right)
 {
     for (int i = 0; i < left.count; i++)
         LIST_PUSH(optimizer->arena, &join->keys,
-                  (struct join_key){domain_key(optimizer, left.items[i]),
-                                    domain_key(optimizer, right.items[i]), NULLS_EQUAL});
+                  (struct join_key){column_as(optimizer, left.items[i], right.items[i]->type),
+                                    expr_column(optimizer->arena, right.items[i]), NULLS_EQUAL});
 }
 
 static const struct plan *substitute_tree(struct optimizer *optimizer, const struct plan *plan,
@@ -105,7 +125,8 @@ static struct unnested unnest_join(struct unnesting *unnesting, const struct pla
 static struct unnested unnest_union(struct unnesting *unnesting, const struct plan *plan)
 {
     struct arena *arena = unnesting->optimizer->arena;
-    struct column_list domain = columns_clone(unnesting->optimizer->planning, unnesting->outer);
+    struct column_list domain =
+        columns_clone(unnesting->optimizer->planning, unnesting->domain->output);
     struct column_list output = plan->output;
     struct plan_list inputs = {0};
     for (int i = 0; i < plan->inputs.count; i++) {
@@ -334,8 +355,13 @@ static const struct plan *domain_of(struct unnesting *unnesting, const struct pl
     LIST_APPEND(arena, &read, unnesting->outer);
     const struct plan *rows = rereadable_origin(optimizer, left, read);
     struct assignments keys = {0};
-    for (int i = 0; i < unnesting->outer.count; i++)
-        assignments_intern(optimizer, &keys, "key", expr_column(arena, unnesting->outer.items[i]));
+    for (int i = 0; i < unnesting->outer.count; i++) {
+        const struct column *column = unnesting->outer.items[i];
+        /* Spark has no such function. */
+        const struct type *type =
+            optimizer->settings->is_for_spark ? column->type : domain_type(arena, column->type);
+        assignments_intern(optimizer, &keys, "key", column_as(optimizer, column, type));
+    }
     return plan_aggregate(arena, plan_filter_terms(arena, rows, terms), keys,
                           (struct assignments){0});
 }
