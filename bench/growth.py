@@ -266,8 +266,8 @@ SCENES: list[tuple[Scene, int, str]] = [
 def time_scene(scene: Scene, size: int) -> list[Timing]:
     with serve("--cache", 0) as server:
         return [
-            Timing(name, (seconds if once else median_seconds)(action), peer() if peer else None)
-            for name, action, peer, once in scene(server, size)
+            Timing(name, seconds(act) if once else median_seconds(act), peer() if peer else None)
+            for name, act, peer, once in scene(server, size)
         ]
 
 
