@@ -62,8 +62,6 @@ enum unknown_keys { UNKNOWN_LEFT_OUT, UNKNOWN_EQUAL, UNKNOWN_POSSIBLE };
 
 static void put_key(struct script *script, struct join_key key)
 {
-    if (key.left->type->id == TYPE_MAP)
-        return script_refuse(script, "a subquery that reads a MAP of the query around it", NULL);
     /* Spark's joins never match two values of type VOID. */
     if (key.left->type->id == TYPE_NULL && key.nulls == NULLS_EQUAL)
         return put(script, "true");

@@ -3,7 +3,7 @@
  * The domain is the distinct values of the left columns that the right input reads. The right
  * input is rewritten to yield its rows for all of the domain at once, each with the values that it
  * belongs to, and is then joined to the left input on those. */
-#include "engine/optimize/rule.h"
+#include "engine/optimize/domain.h"
 
 struct unnesting {
     struct optimizer *optimizer;
@@ -29,37 +29,13 @@ static bool is_correlated(struct unnesting *unnesting, const struct plan *plan)
     return false;
 }
 
-/* A domain must tell apart all values that a query can, such as 0.0 and -0.0, and must be
- * comparable. So it holds floats as their bits, and maps as arrays of their entries. */
-static const struct type *domain_type(struct arena *arena, const struct type *type)
-{
-    if (!type_is_nested(type))
-        return type->layout == LAYOUT_F64 ? type_of(TYPE_BIGINT) : type;
-    struct field *fields = RAW_ARRAY(arena, struct field, type->field_count);
-    for (int i = 0; i < type->field_count; i++)
-        fields[i] = (struct field){type->fields[i].name, domain_type(arena, type->fields[i].type)};
-    if (type->id == TYPE_ARRAY)
-        return type_array(arena, fields->type);
-    const struct type *record = type_struct(arena, fields, type->field_count);
-    return type->id == TYPE_MAP ? type_array(arena, record) : record;
-}
-
-static const struct expr *column_as(struct optimizer *optimizer, const struct column *column,
-                                    const struct type *type)
-{
-    const struct expr *expr = expr_column(optimizer->arena, column);
-    return type_equal(column->type, type)
-               ? expr
-               : make_call(optimizer, "retype", expr, expr_null(optimizer->arena, type));
-}
-
 static struct map domain_names(struct unnesting *unnesting, struct column_list domain)
 {
     struct map names = {.arena = unnesting->optimizer->arena};
     for (int i = 0; i < domain.count; i++) {
         const struct column *outer = unnesting->outer.items[i];
         substitution_add(&names, outer,
-                         column_as(unnesting->optimizer, domain.items[i], outer->type));
+                         domain_convert(unnesting->optimizer, domain.items[i], outer->type));
     }
     return names;
 }
@@ -70,7 +46,7 @@ static void match_domains(struct optimizer *optimizer, struct join *join, struct
 {
     for (int i = 0; i < left.count; i++)
         LIST_PUSH(optimizer->arena, &join->keys,
-                  (struct join_key){column_as(optimizer, left.items[i], right.items[i]->type),
+                  (struct join_key){domain_convert(optimizer, left.items[i], right.items[i]->type),
                                     expr_column(optimizer->arena, right.items[i]), NULLS_EQUAL});
 }
 
@@ -357,10 +333,8 @@ static const struct plan *domain_of(struct unnesting *unnesting, const struct pl
     struct assignments keys = {0};
     for (int i = 0; i < unnesting->outer.count; i++) {
         const struct column *column = unnesting->outer.items[i];
-        /* Spark has no such function. */
-        const struct type *type =
-            optimizer->settings->is_for_spark ? column->type : domain_type(arena, column->type);
-        assignments_intern(optimizer, &keys, "key", column_as(optimizer, column, type));
+        const struct type *type = domain_type(optimizer, column->type);
+        assignments_intern(optimizer, &keys, "key", domain_convert(optimizer, column, type));
     }
     return plan_aggregate(arena, plan_filter_terms(arena, rows, terms), keys,
                           (struct assignments){0});
