@@ -315,13 +315,6 @@ static enum status run_survey(struct csv_survey *csv, struct error *err)
     return STATUS_OK;
 }
 
-static void add_note(struct inference *inference, int column, const char *note)
-{
-    const char *earlier = inference->notes[column];
-    inference->notes[column] =
-        earlier ? arena_printf(inference->arena, "%s %s", earlier, note) : note;
-}
-
 /* Alone in its row, a NULL is "" to pandas and Spark, and a blank line to PostgreSQL and DuckDB.
  * Only the latter write both. */
 static void settle_lone_nulls(const struct csv_survey *csv)
@@ -333,12 +326,12 @@ static void settle_lone_nulls(const struct csv_survey *csv)
     if (seen->has_blank_lines && seen->has_empty_quotes)
         json_object_set_new(inference->options, "keep_blank_lines", json_true());
     else if (seen->has_blank_lines)
-        add_note(
+        survey_add_note(
             inference, 0,
             "Blank lines are left out. If they are NULLs, as PostgreSQL and DuckDB write them, "
             "set the option keep_blank_lines. If one ends a title, set skip_rows.");
     else if (seen->has_empty_quotes && inference->schema.items[0].type->id == TYPE_STRING)
-        add_note(
+        survey_add_note(
             inference, 0,
             "A line of only \"\" is read as NULL, as pandas and Spark write it. If it is the "
             "empty string, set the option keep_blank_lines. If it ends a title, set skip_rows.");
@@ -358,58 +351,66 @@ static void remark_on_layout(const struct csv_survey *csv)
     struct inference *inference = csv->survey.inference;
     const struct csv_settings *settings = csv->reading.settings;
     if (settings->skip_rows && !csv->skips_as_told)
-        add_note(inference, 0,
-                 arena_printf(inference->arena,
-                              "The table is taken to start at line %lld, below a title. If it "
-                              "starts elsewhere, set the option skip_rows.",
-                              (long long)settings->skip_rows + 1));
+        survey_add_note(
+            inference, 0,
+            arena_printf(inference->arena,
+                         "The table is taken to start at line %lld, below a title. If it "
+                         "starts elsewhere, set the option skip_rows.",
+                         (long long)settings->skip_rows + 1));
     const char *first_name = inference->schema.items[0].name, *space = strchr(first_name, ' ');
     if (inference->schema.count == 1 && !csv->splits_as_told && space != strrchr(first_name, ' '))
-        add_note(inference, 0,
-                 "Each line is read as one value. If it holds several, set the option delimiter, "
-                 "or take it apart in SQL with split().");
+        survey_add_note(
+            inference, 0,
+            "Each line is read as one value. If it holds several, set the option delimiter, "
+            "or take it apart in SQL with split().");
     if (inference->schema.count == 1 && !csv->skips_as_told && csv_is_remark(first_name))
-        add_note(
+        survey_add_note(
             inference, 0,
             "Its name looks like a remark. If the table starts on a later line, set the option "
             "skip_rows, or comment to \"#\".");
     const struct tally *first = csv->lanes->tallies;
     if (inference->schema.count == 1 && !csv->skips_as_told && settings->header &&
         !csv->survey.declared && first->kinds[KIND_TEXT].count == 1 && first->value_count > 2)
-        add_note(inference, 0,
-                 "If its one word is the header, below a title, set the option skip_rows.");
+        survey_add_note(inference, 0,
+                        "If its one word is the header, below a title, set the option skip_rows.");
     if (csv->is_one_line && !csv->survey.declared && !settings->header)
-        add_note(inference, 0,
-                 "The file has no line break, so it is one row. curl -d drops line breaks: upload "
-                 "with curl -T.");
+        survey_add_note(
+            inference, 0,
+            "The file has no line break, so it is one row. curl -d drops line breaks: upload "
+            "with curl -T.");
     if (!settings->header && !csv->heads_as_told && has_only_strings(&inference->schema))
-        add_note(inference, 0,
-                 "The first line is taken for a row. If it has the names, set the option header.");
+        survey_add_note(
+            inference, 0,
+            "The first line is taken for a row. If it has the names, set the option header.");
     if (csv->assumes_names)
-        add_note(inference, 0,
-                 "The names come from a line of text that could also be a row or a title. If it "
-                 "is a row, set the option header to false. If it is a title, set skip_rows.");
+        survey_add_note(
+            inference, 0,
+            "The names come from a line of text that could also be a row or a title. If it "
+            "is a row, set the option header to false. If it is a title, set skip_rows.");
     if (settings->row_names && !csv->survey.declared)
-        add_note(
+        survey_add_note(
             inference, 0,
             "The header has no name for it, so it is taken for the rows' names, as R writes them.");
     if (csv->lanes->has_total)
-        add_note(inference, 0,
-                 "The last row looks like a row of totals. It is read as data, so leave it out "
-                 "with WHERE.");
+        survey_add_note(
+            inference, 0,
+            "The last row looks like a row of totals. It is read as data, so leave it out "
+            "with WHERE.");
     /* A spreadsheet's blank row and a database's row of NULLs are saved alike. */
     if (csv->lanes->empty_row_count && !field_get(inference->options, "skip_empty_rows"))
-        add_note(inference, 0,
-                 arena_printf(inference->arena,
-                              "Rows with nothing but delimiters are read as NULLs (%lld seen). Set "
-                              "the option skip_empty_rows to leave them out.",
-                              (long long)csv->lanes->empty_row_count));
+        survey_add_note(
+            inference, 0,
+            arena_printf(inference->arena,
+                         "Rows with nothing but delimiters are read as NULLs (%lld seen). Set "
+                         "the option skip_empty_rows to leave them out.",
+                         (long long)csv->lanes->empty_row_count));
     /* Programs leave the first name out above a column of row numbers. */
     for (int i = 1; settings->header && !csv->survey.declared && i < inference->schema.count; i++)
         if (strcmp(inference->schema.items[i].name, csv_unnamed(inference->arena, i)) == 0)
-            add_note(inference, i,
-                     "The header has no name for it. If the names are on a later line, set the "
-                     "option skip_rows.");
+            survey_add_note(
+                inference, i,
+                "The header has no name for it. If the names are on a later line, set the "
+                "option skip_rows.");
 }
 
 static enum status judge(struct csv_survey *csv, struct error *err)

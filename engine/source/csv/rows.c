@@ -38,14 +38,14 @@ uint32_t csv_row_start(const struct text_reader *text, uint32_t row)
 
 enum status csv_refuse_quotes(enum csv_outcome outcome, struct error *err)
 {
-    return error_set(err, STATUS_BAD_FILE,
-                     "Inside quotes a quote must be doubled. Mend the row, set the option "
-                     "\"delimiter\", \"quote\" "
-                     "(\"\" for none) or \"escape\", or set \"on_error\" to \"skip\". If titles "
-                     "stand above the table, set \"skip_rows\".",
-                     outcome == CSV_TEXT_AFTER_QUOTE
-                         ? "a quoted field is not closed, or has text after its closing quote"
-                         : "a quoted field is not closed");
+    return error_set(
+        err, STATUS_BAD_FILE,
+        "Inside quotes a quote must be doubled. Mend the row, set the option "
+        "\"delimiter\", \"quote\" (\"\" for none) or \"escape\", or set "
+        "\"on_error\" to \"skip\". If titles stand above the table, set \"skip_rows\".",
+        outcome == CSV_TEXT_AFTER_QUOTE
+            ? "a quoted field is not closed, or has text after its closing quote"
+            : "a quoted field is not closed");
 }
 
 static const char *advice_on_width(const struct finder *finder, const char *row, uint32_t width)

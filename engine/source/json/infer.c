@@ -177,13 +177,7 @@ static bool needs_survey(const struct schema *schema)
     return schema->count <= 1;
 }
 
-static void remark(struct inference *inference, int column, struct buffer *note)
-{
-    const char *text = buffer_finish(note, inference->arena), *other = inference->notes[column];
-    inference->notes[column] = other ? arena_printf(inference->arena, "%s %s", other, text) : text;
-}
-
-static const struct type *element_type(const struct type *type)
+static const struct type *array_element_type(const struct type *type)
 {
     return type->id == TYPE_ARRAY ? type->fields[0].type : NULL;
 }
@@ -193,7 +187,7 @@ static bool remark_on_records(struct inference *inference)
 {
     bool found = false;
     for (int i = 0; i < inference->schema.count; i++) {
-        const struct type *element = element_type(inference->schema.items[i].type);
+        const struct type *element = array_element_type(inference->schema.items[i].type);
         if (!element || (element->id != TYPE_STRUCT && element->id != TYPE_ARRAY))
             continue;
         struct buffer note = {0};
@@ -202,7 +196,7 @@ static bool remark_on_records(struct inference *inference)
                                                              : "arrays, SELECT explode(");
         buffer_append_sql_name(&note, inference->schema.items[i].name, true);
         buffer_append_text(&note, ").");
-        remark(inference, i, &note);
+        survey_add_note(inference, i, buffer_finish(&note, inference->arena));
         found = true;
     }
     return found;
@@ -230,7 +224,7 @@ static void remark_on_document(struct inference *inference)
     if (schema->count >= MIN_DATA_KEYS) {
         buffer_append_text(&note, "A document is one row. For a row for each of its keys, set the "
                                   "option bare_values and SELECT explode(" BARE_COLUMN ").");
-    } else if (element_type(schema->items[0].type)) {
+    } else if (array_element_type(schema->items[0].type)) {
         buffer_append_text(&note, "A document is one row. If these arrays are columns, SELECT "
                                   "inline(arrays_zip(");
         for (int i = 0; i < schema->count; i++) {
@@ -240,7 +234,7 @@ static void remark_on_document(struct inference *inference)
     } else {
         return;
     }
-    remark(inference, 0, &note);
+    survey_add_note(inference, 0, buffer_finish(&note, inference->arena));
 }
 
 enum status json_infer(struct inference *inference, struct error *err)

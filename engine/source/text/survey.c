@@ -324,6 +324,13 @@ void survey_conclude(const struct survey *survey, const struct verdict *verdicts
         record_plus_signs(inference, verdicts);
 }
 
+void survey_add_note(struct inference *inference, int column, const char *note)
+{
+    const char *earlier = inference->notes[column];
+    inference->notes[column] =
+        earlier ? arena_printf(inference->arena, "%s %s", earlier, note) : note;
+}
+
 void survey_distinguish_names(struct arena *arena, const char **names, int count)
 {
     /* Each name leads to the last suffix that was tried for it. Names as written come first. */

@@ -36,6 +36,8 @@ enum status survey_check_utf8(struct text_reader *reader, struct error *err);
 /* Gives the inference's schema the verdicts' types, one for each column, and records their
  * spellings in its options and their notes. */
 void survey_conclude(const struct survey *survey, const struct verdict *verdicts);
+/* After that, appends to a column's note. The text must last as long as the inference's arena. */
+void survey_add_note(struct inference *inference, int column, const char *note);
 
 /* Makes the names distinct whatever their letter case, by adding _1, _2 and so on to later ones. */
 void survey_distinguish_names(struct arena *arena, const char **names, int count);
