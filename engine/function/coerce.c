@@ -2,11 +2,6 @@
 #include "engine/function/cast.h"
 #include "engine/function/exact.h"
 
-static bool type_is_floating(const struct type *type)
-{
-    return type->layout == LAYOUT_F64;
-}
-
 static const struct type *common_number(const struct type *a, const struct type *b)
 {
     if (type_is_floating(a) || type_is_floating(b))

@@ -1,11 +1,13 @@
 /* engine/optimize/domain.c: the types of a domain's columns. */
 #include "engine/optimize/domain.h"
 
+#include "engine/function/cast.h"
+
 /* Floats become their bits, and maps arrays of their entries. */
 static const struct type *local_type(struct arena *arena, const struct type *type)
 {
     if (!type_is_nested(type))
-        return type->layout == LAYOUT_F64 ? type_of(TYPE_BIGINT) : type;
+        return type_is_floating(type) ? type_of(TYPE_BIGINT) : type;
     struct field *fields = RAW_ARRAY(arena, struct field, type->field_count);
     for (int i = 0; i < type->field_count; i++)
         fields[i] = (struct field){type->fields[i].name, local_type(arena, type->fields[i].type)};
@@ -15,22 +17,12 @@ static const struct type *local_type(struct arena *arena, const struct type *typ
     return type->id == TYPE_MAP ? type_array(arena, record) : record;
 }
 
-static bool is_float(const struct type *type)
-{
-    return type->layout == LAYOUT_F64;
-}
-
-static bool is_map(const struct type *type)
-{
-    return type->id == TYPE_MAP;
-}
-
 /* Spark has no retype, so there a float is an array of itself and its sign. */
 static const struct type *spark_type(struct optimizer *optimizer, const struct type *type)
 {
-    if (is_float(type))
+    if (type_is_floating(type))
         return type_array(optimizer->arena, type_of(TYPE_DOUBLE));
-    if (type_has(type, is_float) || type_has(type, is_map))
+    if (type_has(type, type_is_floating) || !type_is_ordered(type))
         optimizer_check(optimizer,
                         error_set(optimizer->err, STATUS_UNSUPPORTED,
                                   "Select the parts that it needs as columns of the outer query.",
@@ -71,6 +63,6 @@ const struct expr *domain_convert(struct optimizer *optimizer, const struct colu
         return expr;
     if (!optimizer->settings->is_for_spark)
         return make_call(optimizer, "retype", expr, expr_null(optimizer->arena, type));
-    return is_float(type) ? make_cast(optimizer, from_sign(optimizer, expr), type)
-                          : with_sign(optimizer, expr);
+    return type_is_floating(type) ? make_cast(optimizer, from_sign(optimizer, expr), type)
+                                  : with_sign(optimizer, expr);
 }

@@ -95,11 +95,6 @@ static bool casts_time_word(struct script *script, const struct expr *call)
     return false;
 }
 
-bool is_float(const struct type *type)
-{
-    return type->layout == LAYOUT_F64;
-}
-
 /* What Java reads otherwise than PCRE2 does: letter case and word bounds outside ASCII. */
 static bool is_portable_pattern(const char *pattern)
 {
@@ -153,7 +148,7 @@ static const char *difference(struct script *script, const struct expr *call)
         return ", of which it makes another estimate";
     if (call_is_one_of(call, "array_distinct array_except array_intersect array_union "
                              "arrays_overlap collect_set mode") &&
-        type_has(call->args[0]->type, is_float))
+        type_has(call->args[0]->type, type_is_floating))
         return " of FLOAT or DOUBLE values, among which it tells -0.0 from 0.0";
     if (!has_portable_patterns(script, call))
         return " with a pattern that is not constant or has (?i), (?U) or \\b, which it reads "
@@ -166,7 +161,7 @@ static const char *difference(struct script *script, const struct expr *call)
         return " with a pattern that has a zone or offset, which it reads differently";
     if (call->kind == EXPR_CALL && casts_time_word(script, call))
         return " of a word such as 'epoch' or 'today', which it takes for a time";
-    if (expr_is_call(call, "transform_keys") && is_float(call->type->fields[0].type))
+    if (expr_is_call(call, "transform_keys") && type_is_floating(call->type->fields[0].type))
         return " to FLOAT or DOUBLE keys, of which it makes -0.0 into 0.0";
     if (call->kind == EXPR_WINDOW && (call->distinct || call->has_filter))
         return " with DISTINCT or FILTER over a window";

@@ -153,7 +153,7 @@ static struct guard text_guard(struct script *script, const struct expr *call, i
 /* What shows a key of -0.0 in the text of an argument that gives a map its keys; or NULL. */
 static const char *negative_zero_key(const struct expr *call, int arg)
 {
-    if (call->type->id != TYPE_MAP || !is_float(call->type->fields[0].type))
+    if (call->type->id != TYPE_MAP || !type_is_floating(call->type->fields[0].type))
         return NULL;
     return expr_is_call(call, "map") && arg % 2 == 0 ? "^-0\\.0$"
            : expr_is_call(call, "map_from_entries")  ? "\\{-0\\.0,"
@@ -164,10 +164,10 @@ static const char *negative_zero_key(const struct expr *call, int arg)
 static struct guard find_guard(struct script *script, const struct expr *call, int arg)
 {
     const struct type *type = call->args[arg]->type;
-    if (is_float(type) && rounds_floats(script, call))
+    if (type_is_floating(type) && rounds_floats(script, call))
         return digits_guard(script->arena, "rlike(CAST(CAST(", " AS DOUBLE)",
                             "\\.\\d{15,}E(1[6-9]|[2-9]\\d|\\d{3})");
-    if (type_has(type, is_float) && writes_floats(call, type))
+    if (type_has(type, type_is_floating) && writes_floats(call, type))
         return digits_guard(script->arena, "rlike(CAST(", "",
                             type_has(type, is_single) ? DOUBTFUL_FLOAT : DOUBTFUL_DOUBLE);
     const char *key = negative_zero_key(call, arg);

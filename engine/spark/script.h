@@ -70,7 +70,6 @@ bool pattern_has(const char *pattern, const char *letters);
 int pattern_count(const struct expr *call);
 /* NULL unless the argument is there and is a constant STRING. */
 const char *constant_text(struct script *script, const struct expr *call, int arg);
-bool is_float(const struct type *type);
 
 /* guard.c. An argument, with a check for the values that Spark would treat differently. */
 void put_arg(struct script *script, const struct expr *call, int arg);

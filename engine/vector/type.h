@@ -96,6 +96,11 @@ static inline bool type_is_numeric(const struct type *type)
     return type->id >= TYPE_TINYINT && type->id <= TYPE_DECIMAL;
 }
 
+static inline bool type_is_floating(const struct type *type)
+{
+    return type->layout == LAYOUT_F64;
+}
+
 static inline bool type_is_nested(const struct type *type)
 {
     return type->id >= TYPE_ARRAY;

@@ -34,14 +34,9 @@ enum status aggregate_positive_int(struct binding *binding, int arg, int32_t *nu
     return STATUS_OK;
 }
 
-static bool is_map(const struct type *type)
-{
-    return type->id == TYPE_MAP;
-}
-
 enum status aggregate_expect_ordered(const struct binding *binding, int arg, struct error *err)
 {
-    if (type_has(binding->arg_types[arg], is_map))
+    if (!type_is_ordered(binding->arg_types[arg]))
         return bind_mismatch(binding, arg, "of a type that can be compared", err);
     return STATUS_OK;
 }
