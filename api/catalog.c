@@ -87,7 +87,7 @@ enum status delete_dataset(struct exchange *exchange, struct error *err)
     TRY(request_flag(exchange, "cascade", &cascade, err));
     TRY(request_json(exchange, job_rules, &body, err));
     json_object_set_new(body, "cascade", json_boolean(cascade));
-    return run(exchange, &delete_dataset_job, exchange->segments[0], json_incref(body), err);
+    return run(exchange, &delete_dataset_job, exchange->segments[0], json_share(body), err);
 }
 
 enum status delete_file(struct exchange *exchange, struct error *err)
@@ -95,7 +95,7 @@ enum status delete_file(struct exchange *exchange, struct error *err)
     json_t *body;
     TRY(request_json(exchange, job_rules, &body, err));
     json_object_set_new(body, "file", json_string(exchange->segments[1]));
-    return run(exchange, &delete_file_job, exchange->segments[0], json_incref(body), err);
+    return run(exchange, &delete_file_job, exchange->segments[0], json_share(body), err);
 }
 
 enum status post_index(struct exchange *exchange, struct error *err)
@@ -126,7 +126,7 @@ enum status act_on_entry(struct exchange *exchange, struct error *err)
         TRY(field_choose("the mode", field_text(body, "mode"), modes, &mode, err));
     if (modes)
         json_object_set_new(body, "mode", json_string(modes[mode]));
-    return run(exchange, kind, exchange->segments[0], json_incref(body), err);
+    return run(exchange, kind, exchange->segments[0], json_share(body), err);
 }
 
 /* The log outlives its index, so a name is unknown only if it has no entries. */
@@ -140,7 +140,7 @@ enum status show_index_log(struct exchange *exchange, struct error *err)
     TRY(catalog_index_log(exchange->api->catalog, name, after, limit + 1, &entries, err));
     if (after > 0 || json_array_size(entries) > 0)
         return reply_list(exchange, "entries", entries, limit, "id", "after", err);
-    json_decref(entries);
+    json_release(entries);
     return error_set(err, STATUS_NOT_FOUND, "GET /v1/indexes lists the indexes.",
                      "index \"%.200s\" does not exist", name);
 }

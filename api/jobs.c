@@ -163,7 +163,7 @@ static enum status reply_outcome(struct exchange *exchange, struct error *err)
     bool created =
         field_boolean(job->outcome, "created", false) &&
         (exchange->started_job || job->idempotency_key || exchange->route->access != ACCESS_WRITE);
-    return reply_json(exchange, created ? MHD_HTTP_CREATED : MHD_HTTP_OK, json_incref(result), err);
+    return reply_json(exchange, created ? MHD_HTTP_CREATED : MHD_HTTP_OK, json_share(result), err);
 }
 
 static enum status set_key(struct exchange *exchange, struct job *job, const json_t *content,

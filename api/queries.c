@@ -85,11 +85,11 @@ static enum status run_statement(struct exchange *exchange, const struct job_kin
             continue;
         if (!json_object_get(request, "url_params"))
             json_object_set_new(request, "url_params", json_object());
-        json_object_set(json_object_get(request, "url_params"), name + 6, value);
+        json_object_set_new(json_object_get(request, "url_params"), name + 6, json_share(value));
     }
     if (exchange->has_read_token)
         json_object_set_new(request, "only_reading", json_true());
-    struct job *job = job_create(kind, json_incref(request));
+    struct job *job = job_create(kind, json_share(request));
     if (kind == &query_job)
         job->delivery = rows_delivery_create(&exchange->presentation, NULL);
     return exchange_run_job(exchange, job, NULL, err);
@@ -175,5 +175,5 @@ enum status post_advice(struct exchange *exchange, struct error *err)
     for (size_t i = 0; i < json_array_size(queries); i++)
         if (check_advised_query(json_array_get(queries, i), err) != STATUS_OK)
             return error_prefix(err, "in item %zu of \"queries\"", i);
-    return exchange_run_job(exchange, job_create(&advice_job, json_incref(request)), NULL, err);
+    return exchange_run_job(exchange, job_create(&advice_job, json_share(request)), NULL, err);
 }

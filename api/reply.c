@@ -162,7 +162,7 @@ static enum status send_json(struct exchange *exchange, int status, const char *
     /* What was done must be told, even while jobs hold the whole budget. */
     struct buffer text = {.overdraws = true};
     append_json(&text, value);
-    json_decref(value);
+    json_release(value);
     buffer_append_char(&text, '\n');
     enum status sent = reply_text(exchange, status, content_type, text.data, text.length, err);
     buffer_free(&text);

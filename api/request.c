@@ -101,7 +101,7 @@ static enum status check_parameters(struct exchange *exchange, struct error *err
     const char *name;
     json_object_foreach (exchange->parameters, name, value)
         if (!takes_params || strncmp(name, "param_", 6) != 0)
-            json_object_set(plain, name, value);
+            json_object_set_new(plain, name, json_share(value));
     if (fields_check(plain, rules, "parameter", err) == STATUS_OK)
         return STATUS_OK;
     /* The usage of any other route is about its body. */
@@ -197,7 +197,7 @@ json_t *fields_pick(const json_t *body, const struct field_rule *rules)
     json_t *picked = json_object();
     for (; rules->name; rules++)
         if (field_get(body, rules->name))
-            json_object_set(picked, rules->name, field_get(body, rules->name));
+            json_object_set_new(picked, rules->name, json_share(field_get(body, rules->name)));
     return picked;
 }
 

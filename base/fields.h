@@ -1,9 +1,8 @@
 /* base/fields.h: reading the JSON objects that users send. */
 #pragma once
 
-#include <jansson.h>
-
 #include "base/error.h"
+#include "base/json.h"
 
 enum field_shape {
     SHAPE_STRING = 1,
@@ -38,19 +37,3 @@ json_t *field_get(const json_t *object, const char *name);
 const char *field_text(const json_t *object, const char *name);
 int64_t field_integer(const json_t *object, const char *name);
 bool field_boolean(const json_t *object, const char *name, bool fallback);
-
-/* A new reference to a value that nobody changes. Accepts NULL. */
-static inline json_t *json_share(const json_t *value)
-{
-    return json_incref((json_t *)value);
-}
-
-/* json_decref, for arena_defer. jansson's own only releases, so the thread that frees a shared
- * value would not be ordered after another's reads of it. Constants such as null have no count. */
-static inline void json_release(void *held)
-{
-    json_t *value = held;
-    if (value && __atomic_load_n(&value->refcount, __ATOMIC_RELAXED) != (size_t)-1 &&
-        __atomic_sub_fetch(&value->refcount, 1, __ATOMIC_ACQ_REL) == 0)
-        json_delete(value);
-}

@@ -1,8 +1,20 @@
-/* base/json.h: JSON values beside arenas and lists of names. */
+/* base/json.h: JSON values beside threads, arenas and lists of names. */
 #pragma once
 
+#include <jansson.h>
+
 #include "base/arena.h"
-#include "base/fields.h"
+
+/* Threads share values, and jansson's counting isn't made for that: it reads a count plainly, and
+ * doesn't order a free after other threads' reads. So references are counted by the next two, and
+ * given to containers with the functions that end in _new. */
+#pragma GCC poison json_incref json_decref json_object_set json_object_setn json_array_set
+#pragma GCC poison json_array_append json_array_insert
+
+/* A new reference, or NULL for NULL. Nobody changes a value that another thread holds. */
+json_t *json_share(const json_t *value);
+/* Drops a reference to a json_t. It accepts NULL, and fits arena_defer. */
+void json_release(void *held);
 
 /* Keeps a new reference, which may be NULL, as long as the arena, and returns it. */
 static inline json_t *json_hold(struct arena *arena, json_t *value)

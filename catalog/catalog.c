@@ -90,12 +90,12 @@ static void load_entry(void *state, sqlite3_stmt *row)
     const char *name = field_text(body, "name");
     if (!name || kind >= ENTRY_KIND_COUNT) {
         loading->damaged = true;
-        json_decref(body);
+        json_release(body);
         return;
     }
     json_t *files = field_boolean(body, "in_home", false) ? files_of(loading, name) : NULL;
     snapshot_replace(loading->catalog->latest, kind, name,
-                     record_create(kind, body, json_incref(files)));
+                     record_create(kind, body, json_share(files)));
 }
 
 static void load_use_count(void *counts, sqlite3_stmt *row)
@@ -137,7 +137,7 @@ enum status catalog_open(const char *home, struct catalog **out, struct error *e
     enum status status = take_home(catalog, home, err);
     if (status == STATUS_OK)
         status = load(&loading, err);
-    json_decref(loading.files_by_dataset);
+    json_release(loading.files_by_dataset);
     if (status != STATUS_OK) {
         catalog_close(catalog);
         return status;
@@ -156,9 +156,9 @@ void catalog_close(struct catalog *catalog)
     database_close(&catalog->writer);
     if (catalog->lock_descriptor >= 0)
         close(catalog->lock_descriptor);
-    json_decref(catalog->use_counts);
-    json_decref(catalog->unstored_counts);
-    json_decref(catalog->spared_paths);
+    json_release(catalog->use_counts);
+    json_release(catalog->unstored_counts);
+    json_release(catalog->spared_paths);
     free(catalog->home);
     memory_free(catalog);
 }
@@ -185,7 +185,7 @@ void catalog_count_use(struct catalog *catalog, const char *index)
         json_integer_set(unstored, json_integer_value(unstored) + 1);
     } else if (snapshot_find_index(catalog->latest, index)) {
         json_t *count = json_integer(field_integer(catalog->use_counts, index) + 1);
-        json_object_set(catalog->unstored_counts, index, count);
+        json_object_set_new(catalog->unstored_counts, index, json_share(count));
         json_object_set_new(catalog->use_counts, index, count);
     }
     pthread_mutex_unlock(&catalog->mutex);

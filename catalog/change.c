@@ -63,7 +63,7 @@ static void drop_folders(struct change *change, const struct record *before,
     record_add_folders(after, kept);
     json_object_foreach (kept, folder, unused)
         json_object_del(change->dropped_paths, folder);
-    json_decref(kept);
+    json_release(kept);
 }
 
 /* Takes body, which is NULL to remove the entry. An entry keeps the spelling of its name. */
@@ -169,7 +169,7 @@ static void store_use_counts(struct change *change)
     json_object_foreach (counts, name, value)
         WRITE(change, "REPLACE INTO index_uses VALUES (?, ?)", "ti", name,
               (int64_t)json_integer_value(value));
-    json_decref(counts);
+    json_release(counts);
     json_object_foreach (change->removed_indexes, name, value)
         WRITE(change, "DELETE FROM index_uses WHERE name = ?", "t", name);
 }
@@ -179,7 +179,7 @@ static void publish(struct change *change)
 {
     struct catalog *catalog = change->catalog;
     struct snapshot *previous = catalog->latest;
-    previous->epoch->dropped_paths = json_incref(change->dropped_paths);
+    previous->epoch->dropped_paths = json_share(change->dropped_paths);
     previous->epoch->next = change->next->epoch;
     atomic_fetch_add(&change->next->epoch->references, 1);
     pthread_mutex_lock(&catalog->mutex);
@@ -220,7 +220,7 @@ void change_abort(struct change *change)
         database_run(writer, NULL, NULL, NULL, "ROLLBACK", "");
     pthread_mutex_unlock(&writer->mutex);
     snapshot_release(change->next);
-    json_decref(change->dropped_paths);
-    json_decref(change->removed_indexes);
+    json_release(change->dropped_paths);
+    json_release(change->removed_indexes);
     memory_free(change);
 }

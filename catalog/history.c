@@ -49,8 +49,8 @@ static void visit_job(void *state, sqlite3_stmt *row)
                                                         .fingerprint = column_text(row, 9),
                                                         .request = request,
                                                         .outcome = outcome});
-    json_decref(request);
-    json_decref(outcome);
+    json_release(request);
+    json_release(outcome);
 }
 
 /* One statement for each way in. SQLite uses a partial index only if its condition is repeated. */
@@ -130,7 +130,7 @@ enum status catalog_index_log(struct catalog *catalog, const char *name, int64_t
                      "tii", name, after_id, limit);
     pthread_mutex_unlock(&catalog->reader.mutex);
     if (status != STATUS_OK) {
-        json_decref(*entries);
+        json_release(*entries);
         *entries = NULL;
     }
     return status;

@@ -46,8 +46,8 @@ static void record_release(struct record *record)
 {
     if (atomic_fetch_sub(&record->references, 1) > 1)
         return;
-    json_decref(record->body);
-    json_decref(record->files);
+    json_release(record->body);
+    json_release(record->files);
     memory_free(record);
 }
 
@@ -69,7 +69,7 @@ static void epoch_release(struct epoch *epoch)
         json_t *unused;
         json_object_foreach (epoch->dropped_paths, path, unused)
             catalog_remove_path(epoch->catalog, path);
-        json_decref(epoch->dropped_paths);
+        json_release(epoch->dropped_paths);
         struct epoch *next = epoch->next;
         memory_free(epoch);
         epoch = next;

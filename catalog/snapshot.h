@@ -3,9 +3,8 @@
  * until it is released. Any thread may call these. */
 #pragma once
 
-#include <jansson.h>
-
 #include "base/base.h"
+#include "base/json.h"
 
 struct dataset_entry {
     const char *name;

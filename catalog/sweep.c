@@ -60,7 +60,7 @@ void home_set_doubt(struct catalog *catalog, bool is_in_doubt)
     const char *path;
     json_object_foreach (due, path, unused)
         remove_path(catalog, path);
-    json_decref(due);
+    json_release(due);
 }
 
 /* `named` maps each path to keep to true, and each folder above one to false. */
@@ -102,6 +102,6 @@ void home_sweep(const struct catalog *catalog)
     json_object_update(named, parents);
     sweep_folder(catalog, named, "datasets");
     sweep_folder(catalog, named, "indexes");
-    json_decref(parents);
-    json_decref(named);
+    json_release(parents);
+    json_release(named);
 }

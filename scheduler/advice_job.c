@@ -52,7 +52,7 @@ void workload_add(struct workload_record *record, const json_t *request)
     pthread_mutex_lock(&record->mutex);
     struct recorded_query *place = place_for(record, shape);
     if (!place->statement || place->shape != shape) {
-        json_decref(place->statement);
+        json_release(place->statement);
         *place = (struct recorded_query){
             shape, json_pack("{sO sO* sO* sO*}", "sql", sql, "params", params, "url_params",
                              url_params, "settings", field_get(request, "settings"))};
@@ -70,10 +70,10 @@ void workload_store(struct workload_record *record, struct change *change)
             continue;
         record->is_unstored[i] = false;
         struct recorded_query query = record->queries[i];
-        json_incref(query.statement);
+        json_share(query.statement);
         pthread_mutex_unlock(&record->mutex);
         change_put_recorded_query(change, i, &query);
-        json_decref(query.statement);
+        json_release(query.statement);
         pthread_mutex_lock(&record->mutex);
     }
     pthread_mutex_unlock(&record->mutex);
@@ -88,7 +88,7 @@ enum status workload_load(struct workload_record *record, struct catalog *catalo
 void workload_clear(struct workload_record *record)
 {
     for (int i = 0; i < MAX_ADVISED_QUERIES; i++)
-        json_decref(record->queries[i].statement);
+        json_release(record->queries[i].statement);
 }
 
 static struct workload recorded_workload(struct job *job, json_t *shown)
@@ -134,7 +134,7 @@ static enum status run_advice(struct job *job, struct error *err)
                       queries ? given_workload(job, queries) : recorded_workload(job, shown),
                       budget ? json_integer_value(budget) : -1, &advice, err));
     if (!queries)
-        json_object_set(advice, "workload", shown);
+        json_object_set_new(advice, "workload", json_share(shown));
     job_set_result(job, advice, false);
     return STATUS_OK;
 }

@@ -58,7 +58,7 @@ static const json_t *amend_source(struct job *job, const json_t *source,
     json_t *value;
     json_object_foreach ((json_t *)source, name, value)
         if (!json_is_null(value))
-            json_object_set(whole, name, value);
+            json_object_set_new(whole, name, json_share(value));
     return json_hold(job->arena, whole);
 }
 

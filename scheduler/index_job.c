@@ -121,7 +121,7 @@ static enum status build_version(struct job *job, struct index_entry index,
 static bool same_definition(struct job *job, const json_t *a, const json_t *b)
 {
     json_t *renamed = json_hold(job->arena, json_copy((json_t *)a));
-    json_object_set(renamed, "name", field_get(b, "name"));
+    json_object_set_new(renamed, "name", json_share(field_get(b, "name")));
     return json_equal(renamed, b);
 }
 

@@ -38,8 +38,8 @@ void job_release(struct job *job)
     if (job->delivery)
         job->delivery->clear(job->delivery);
     memory_free(job->delivery);
-    json_decref(job->request);
-    json_decref(job->outcome);
+    json_release(job->request);
+    json_release(job->outcome);
     free(job->idempotency_key);
     free(job->fingerprint);
     memory_free(job);
@@ -74,8 +74,9 @@ static json_t *statement_reply(const struct job *job, json_t *result)
                               (json_int_t)field_integer(result, "rows_written"));
     json_object_del(result, "rows_written");
     if (json_object_size(result) > 0)
-        json_object_set(reply, job->kind->subject == SUBJECT_INDEX ? "index" : "dataset", result);
-    json_decref(result);
+        json_object_set_new(reply, job->kind->subject == SUBJECT_INDEX ? "index" : "dataset",
+                            json_share(result));
+    json_release(result);
     return reply;
 }
 
@@ -85,7 +86,7 @@ void job_set_result(struct job *job, json_t *result, bool created)
         result = statement_reply(job, result);
         created = false;
     }
-    json_decref(job->outcome);
+    json_release(job->outcome);
     job->outcome = json_pack("{so sb}", "result", result, "created", created);
 }
 
@@ -161,7 +162,7 @@ static bool put_as(struct job *job, struct change *change, enum job_state end)
         index_roll_back(change, field_text(request, "name"), job->id,
                         strcmp(record.state, job_state_names[JOB_CANCELLED]) == 0);
     change_put_job(change, &record);
-    json_decref(request);
+    json_release(request);
     return record.ended_us != 0;
 }
 

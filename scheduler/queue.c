@@ -210,7 +210,7 @@ static enum job_state conclude(struct job *job, const struct error *err)
                   "the job could not be stored, so it was stopped");
         err = &stopping;
     }
-    json_decref(job->outcome);
+    json_release(job->outcome);
     job->outcome = json_pack("{so}", "error", error_to_json(err));
     return put_off ? JOB_QUEUED : err->code == STATUS_CANCELLED ? JOB_CANCELLED : JOB_FAILED;
 }
@@ -286,7 +286,7 @@ static enum status requeue(struct job *job, struct error *err)
         queue_insert(scheduler, job);
     }
     pthread_mutex_unlock(&scheduler->mutex);
-    json_decref(unused);
+    json_release(unused);
     return status;
 }
 

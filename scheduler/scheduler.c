@@ -107,7 +107,7 @@ void scheduler_destroy(struct scheduler *scheduler)
             job_release(job); /* The queue's reference, when start-up failed. */
         job_release(job);
     }
-    json_decref(scheduler->refresh_tries);
+    json_release(scheduler->refresh_tries);
     workload_clear(&scheduler->workload);
     memory_free(scheduler);
 }
@@ -291,7 +291,7 @@ static bool take_down_to(struct listing *listing, const char *id)
         int order = strcmp(field_text(job, "id"), id);
         if (order < 0)
             break;
-        json_array_append(listing->merged, job);
+        json_array_append_new(listing->merged, json_share(job));
         listing->taken++;
         if (order == 0)
             return true;
@@ -330,9 +330,9 @@ enum status scheduler_list(struct scheduler *scheduler, const struct job_filter 
     take_down_to(&listing, "");
     while (json_array_size(listing.merged) > limit)
         json_array_remove(listing.merged, json_array_size(listing.merged) - 1);
-    *jobs = status == STATUS_OK ? json_incref(listing.merged) : NULL;
-    json_decref(listing.in_memory);
-    json_decref(listing.merged);
+    *jobs = status == STATUS_OK ? json_share(listing.merged) : NULL;
+    json_release(listing.in_memory);
+    json_release(listing.merged);
     return status;
 }
 

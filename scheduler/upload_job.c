@@ -15,7 +15,7 @@ static json_t *files_without(struct job *job, const json_t *files, const char *n
     size_t i;
     json_array_foreach (files, i, file)
         if (strcmp(dataset_file_name(file), name) != 0)
-            json_array_append(others, file);
+            json_array_append_new(others, json_share(file));
     return others;
 }
 

@@ -11,16 +11,6 @@
 #define EXIT_USAGE 2
 #define LEAST_REPLY_GRACE_SECONDS 0.5
 
-#ifdef __SANITIZE_THREAD__
-/* Before its atomic step, jansson reads a value's count plainly, only to see whether the value is
- * a constant such as null, whose count never changes. */
-const char *__tsan_default_suppressions(void);
-const char *__tsan_default_suppressions(void)
-{
-    return "race_top:json_incref\nrace_top:json_decref\n";
-}
-#endif
-
 /* Every thread inherits this mask, so the signals reach only the sigtimedwait below. */
 static sigset_t prepare_process(void)
 {

@@ -23,7 +23,8 @@ test-kill test-faults test-soak: test-%: $(OUT)/lakedex $(OUT)/lakedex-faulty
 	FULL_SIZE=1 $(PYTHON) -m pytest -q tests/e2e/test_$*.py
 
 test-races:
-	@$(MAKE) --no-print-directory SANITIZE=thread build/thread/lakedex
+	@$(MAKE) --no-print-directory SANITIZE=thread build/thread/lakedex build/thread/tests/unit/json_test
+	build/thread/tests/unit/json_test
 	LAKEDEX_BINARY=build/thread/lakedex $(PYTHON) -m pytest -q tests/e2e/test_soak.py
 
 C_FILES := $(shell find api base catalog engine scheduler service tests -name '*.[ch]' -o -name '*.inc')

@@ -235,7 +235,7 @@ bool index_drift_is_recorded(const struct index *index)
 {
     json_t *drift = drift_json(index);
     bool is_recorded = json_equal(drift, field_get(index->content->json, "drift"));
-    json_decref(drift);
+    json_release(drift);
     return is_recorded;
 }
 
@@ -273,6 +273,6 @@ enum status index_content_json(struct planning *planning, const struct index *in
     json_object_set_new(content, "next_source_id", json_integer(next_id));
     if (records_drift)
         json_object_set_new(content, "drift", drift_json(index));
-    *content_out = json_incref(content);
+    *content_out = json_share(content);
     return STATUS_OK;
 }

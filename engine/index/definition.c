@@ -76,6 +76,6 @@ enum status index_check(struct planning *planning, const json_t *request, const 
                                                  field_get(request, "num_buckets"), "compression",
                                                  compression, "auto_refresh",
                                                  field_boolean(request, "auto_refresh", false)));
-    *definition_out = json_incref(definition);
+    *definition_out = json_share(definition);
     return STATUS_OK;
 }

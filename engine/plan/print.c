@@ -128,8 +128,8 @@ static void describe_scan(struct printer *printer, const struct plan *plan, json
     json_object_set_new(node, "index", index ? json_string(index) : json_null());
     json_object_set_new(node, "columns", columns);
     if (json_object_size(structs))
-        json_object_set(node, "structs", structs);
-    json_decref(structs);
+        json_object_set_new(node, "structs", json_share(structs));
+    json_release(structs);
     json_object_set_new(node, "pushed_filters", exprs_to_json(printer, plan->scan.filters));
     if (plan->scan.ends.first_rows)
         json_object_set_new(node, "first_rows", json_integer(plan->scan.ends.first_rows));

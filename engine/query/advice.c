@@ -50,7 +50,7 @@ static enum status plan_and_advise(const struct engine_job *job, struct arena *a
         TRY(work_check(job->work, err));
     }
     TRY(advise(&request, advice, err));
-    json_object_set(*advice, "failed_queries", failures);
+    json_object_set_new(*advice, "failed_queries", json_share(failures));
     return STATUS_OK;
 }
 

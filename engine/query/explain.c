@@ -115,7 +115,7 @@ enum status query_explain(struct query *query, bool analyze, json_t **explanatio
                   "without_indexes", plan_to_json(plain.plan, is_local, NULL, NULL), "rules",
                   names_to_json(query->rules), "planning_ms", (double)planning_us / 1000);
     if (on_spark)
-        json_object_set(*explanation, "spark", on_spark);
+        json_object_set_new(*explanation, "spark", json_share(on_spark));
     add_choices(&query->physical, *explanation);
     json_object_set_new(*explanation, "text", json_string(explanation_text(query, *explanation)));
     return STATUS_OK;

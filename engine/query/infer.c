@@ -186,7 +186,8 @@ static enum status run_format(const struct registration *registration, const str
     inference->notes = NULL;
     TRY(format->infer(inference, err));
     if (field_get(options, "time_zone"))
-        json_object_set(inference->options, "time_zone", field_get(options, "time_zone"));
+        json_object_set_new(inference->options, "time_zone",
+                            json_share(field_get(options, "time_zone")));
     if (inference->schema.count > SOURCE_MAX_COLUMNS)
         return error_set(err, STATUS_LIMIT_EXCEEDED, NULL, "the files have more than %d columns",
                          SOURCE_MAX_COLUMNS);
@@ -277,13 +278,13 @@ static void describe_columns(struct arena *arena, const struct inference *infere
             json_object_set_new(json_array_get(columns, (size_t)i), "note",
                                 json_string(inference->notes[i]));
     }
-    json_object_set(definition, "options", inference->options);
+    json_object_set_new(definition, "options", json_share(inference->options));
     json_object_set_new(definition, "schema", columns);
     if (partitions.count == 0)
         return;
     json_t *more = schema_to_json(arena, partitions), *names = json_array();
     json_array_extend(columns, more);
-    json_decref(more);
+    json_release(more);
     for (int i = 0; i < partitions.count; i++)
         json_array_append_new(names, json_string(partitions.items[i].name));
     json_object_set_new(definition, "partition_columns", names);
@@ -300,7 +301,7 @@ static enum status attempt_registration(void *state, struct error *err)
     TRY(logged_register(registration->job, registration->request, arena, definition, &is_logged,
                         err));
     if (is_logged) {
-        *registration->definition = json_incref(definition);
+        *registration->definition = json_share(definition);
         return STATUS_OK;
     }
     struct inference inference = {.work = registration->job->work, .arena = arena};
@@ -321,7 +322,7 @@ static enum status attempt_registration(void *state, struct error *err)
     TRY(infer_columns(registration, format, &inference, &partitions, err));
     json_object_set_new(definition, "format", json_string(format->name));
     describe_columns(arena, &inference, partitions, definition);
-    *registration->definition = json_incref(definition);
+    *registration->definition = json_share(definition);
     return STATUS_OK;
 }
 

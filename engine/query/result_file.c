@@ -98,7 +98,7 @@ static enum status write_footer(struct saving *saving, const struct result *resu
                   names_to_json(result->indexes_used), "unknown_columns",
                   names_to_json(result->unknown_columns));
     char *text = json_dumps(footer, JSON_COMPACT);
-    json_decref(footer);
+    json_release(footer);
     arena_destroy(arena);
     if (!text)
         return error_set(err, STATUS_OUT_OF_MEMORY, NULL, "could not describe the result");
@@ -122,7 +122,7 @@ enum status result_save(struct work *work, const struct result *result, const ch
     *bytes = output_bytes(saving.output);
     for (size_t i = 0; i < BATCHES_PER_WAVE; i++)
         buffer_free(&saving.frames[i]);
-    json_decref(saving.batches);
+    json_release(saving.batches);
     output_destroy(saving.output);
     if (status != STATUS_OK)
         dispose_of_path(path);
@@ -253,7 +253,7 @@ enum status result_load(struct work *work, const char *path, int64_t first_row, 
         *result = loading.result;
     else
         result_destroy(loading.result);
-    json_decref(loading.footer);
+    json_release(loading.footer);
     arena_destroy(loading.scratch);
     file_close(loading.file);
     return status;

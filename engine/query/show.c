@@ -157,7 +157,7 @@ static enum status explain(struct query *query, struct error *err)
     TRY(query_explain(query, query->statement.analyze, &explanation, err));
     struct listing listing = start_listing(query, (const char *[]){"plan", NULL});
     add_row(&listing, (const char *[]){field_text(explanation, "text")});
-    json_decref(explanation);
+    json_release(explanation);
     query->physical = (struct physical_choice){0};
     return finish_listing(&listing, false);
 }

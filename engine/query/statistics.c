@@ -102,7 +102,7 @@ enum status engine_analyze_dataset(const struct engine_job *job,
         status = measure_columns(job, dataset->name, some, arena, statistics, err);
     }
     if (status == STATUS_OK)
-        *statistics_out = json_incref(statistics);
+        *statistics_out = json_share(statistics);
     arena_destroy(arena);
     return status;
 }

@@ -302,8 +302,8 @@ static enum status attempt_write(void *state, struct error *err)
     if (status != STATUS_OK) {
         folder_abandon(writing.job->engine->options->home, writing.folder,
                        json_array_size(writing.written->files));
-        json_decref(writing.written->definition);
-        json_decref(writing.written->files);
+        json_release(writing.written->definition);
+        json_release(writing.written->files);
     }
     arena_destroy(writing.file_arena);
     return status;

@@ -10,8 +10,7 @@
  * file's name to errors, so messages here need not hold it. */
 #pragma once
 
-#include <jansson.h>
-
+#include "base/json.h"
 #include "engine/storage/remote.h"
 #include "engine/vector/zone.h"
 

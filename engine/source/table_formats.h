@@ -1,7 +1,7 @@
 /* engine/source/table_formats.h: telling the folders of Delta Lake, Iceberg and Hudi tables. */
 #pragma once
 
-#include "base/json.h"
+#include "base/fields.h"
 #include "engine/storage/storage.h"
 
 /* Fails with STATUS_UNSUPPORTED if a file lies in such a table. Its data files include old versions

@@ -1,8 +1,7 @@
 /* engine/sql/schema.h: schemas as the API and the catalog hold them: [{"name", "type"}]. */
 #pragma once
 
-#include <jansson.h>
-
+#include "base/json.h"
 #include "engine/vector/type.h"
 
 /* Checks the columns as a user's, and copies them into the arena. NULL gives no columns. */

@@ -2,8 +2,7 @@
  * STATUS_SYNTAX_ERROR, STATUS_UNSUPPORTED or a passed limit, with the line and column. */
 #pragma once
 
-#include <jansson.h>
-
+#include "base/json.h"
 #include "engine/vector/type.h"
 
 struct ast_query; /* engine/sql/ast.h */

@@ -136,7 +136,7 @@ int64_t rig_measured_rows(struct plan_rig *rig, const struct plan *plan)
     json_t *node = json_object();
     execution_annotate(rig->execution, plan, node);
     int64_t rows = json_integer_value(json_object_get(node, "rows"));
-    json_decref(node);
+    json_release(node);
     return rows;
 }
 
@@ -149,6 +149,6 @@ const char *rig_adapted(struct plan_rig *rig, const struct plan *plan)
     for (size_t i = 0; i < json_array_size(notes); i++)
         text =
             arena_printf(rig->arena, "%s%s\n", text, json_string_value(json_array_get(notes, i)));
-    json_decref(node);
+    json_release(node);
     return text;
 }

@@ -173,8 +173,8 @@ static void a_query_prints_as_a_tree(void **state)
                    "  {\"op\": \"Table\", \"name\": \"t\", \"children\": []}]}]}",
                    0, NULL);
     assert_true(json_equal(tree, expected));
-    json_decref(tree);
-    json_decref(expected);
+    json_release(tree);
+    json_release(expected);
 }
 
 int main(void)

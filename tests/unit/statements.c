@@ -132,7 +132,7 @@ enum status analyze_text(struct arena *arena, const char *text, size_t length,
     TRY(sql_parse(arena, text, length, &statement, err));
     if (!statement.query)
         return STATUS_OK;
-    json_decref(sql_query_to_json(statement.query));
+    json_release(sql_query_to_json(statement.query));
     struct planning planning = {arena, &session};
     struct analyzer_input input = {find_relation, arena, parameters};
     TRY(analyze_query(&planning, &input, statement.query, plan, err));

@@ -256,7 +256,7 @@ static void random_json_reads_back(void **state)
             buffer_printf(&text, "%s%s", !array ? "\n" : row ? "," : "[", written);
             buffer_printf(&rows, "%u|[{1, %s}, {2, null}]|%s\n", row, b, *a ? a : "NULL");
             free(written);
-            json_decref(object);
+            json_release(object);
         }
         buffer_append_text(&text, array ? "]" : "");
         struct example example = {&json_format, buffer_finish(&text, arena), "{}",

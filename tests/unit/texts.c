@@ -22,13 +22,13 @@ void text_file_close(struct text_file *file)
 {
     unlink(file->stat.path);
     arena_destroy(file->arena);
-    json_decref(file->options);
+    json_release(file->options);
 }
 
 enum status text_file_register(struct text_file *file, const struct format *format,
                                const char *options, const char *schema)
 {
-    json_decref(file->options);
+    json_release(file->options);
     file->options = json_loads(options, 0, NULL);
     struct inference inference = {
         .work = &file->work, .arena = file->arena, .options = file->options};

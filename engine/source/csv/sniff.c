@@ -272,7 +272,7 @@ static bool has_trailing_delimiter(const struct sniffer *sniffer, const struct s
 static void suggest(json_t *options, const char *name, json_t *value)
 {
     if (field_get(options, name))
-        json_decref(value);
+        json_release(value);
     else
         json_object_set_new(options, name, value);
 }

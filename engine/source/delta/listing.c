@@ -8,7 +8,7 @@
  * Checksums and compacted commits add nothing to these. */
 #include <inttypes.h>
 
-#include "base/json.h"
+#include "base/fields.h"
 #include "engine/function/parse.h"
 #include "engine/source/delta/delta.h"
 #include "engine/storage/path.h"

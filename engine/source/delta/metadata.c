@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "base/json.h"
+#include "base/fields.h"
 #include "engine/function/cast.h"
 #include "engine/function/parse.h"
 #include "engine/source/delta/delta.h"

@@ -1,5 +1,5 @@
 /* engine/source/iceberg/avro_schema.c: an Avro schema's JSON, reduced to what reading needs. */
-#include "base/json.h"
+#include "base/fields.h"
 #include "base/map.h"
 #include "engine/source/iceberg/avro.h"
 
@@ -132,7 +132,7 @@ enum status avro_schema_parse(struct thrift_bytes text, struct arena *arena,
     struct avro_type *root = NEW(arena, struct avro_type);
     enum status status =
         json ? parse_type(&parser, json, 0, root) : refuse_schema(&parser, "is not JSON");
-    json_decref(json);
+    json_release(json);
     *type = root;
     return status;
 }

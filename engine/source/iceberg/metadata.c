@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/json.h"
+#include "base/fields.h"
 #include "engine/function/calendar.h"
 #include "engine/source/table.h"
 #include "engine/storage/codec.h"
@@ -154,7 +154,7 @@ static enum status parse_text(const char *text, size_t bytes, struct arena *aren
     if (status == STATUS_OK)
         status = keep_snapshots(json, arena, metadata, err);
     keep_origin(json, arena, metadata);
-    json_decref(json);
+    json_release(json);
     return status;
 }
 

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/json.h"
+#include "base/fields.h"
 
 /* Version 1 numbers a spec's fields from here, if it gives them no ids. */
 #define FIRST_PARTITION_FIELD_ID 1000

@@ -2,8 +2,8 @@
 #include "engine/source/parquet/describe.h"
 
 #include <ctype.h>
-#include <jansson.h>
 
+#include "base/json.h"
 #include "engine/function/cast.h"
 #include "engine/source/parquet/collect.h"
 
@@ -181,7 +181,7 @@ void describe_for_spark(struct thrift_writer *footer, int id, struct schema sche
     size_t bytes = json_dumpb(json, NULL, 0, JSON_COMPACT);
     char *text = arena_alloc(arena, bytes);
     json_dumpb(json, text, bytes, JSON_COMPACT);
-    json_decref(json);
+    json_release(json);
     thrift_put_list(footer, id, THRIFT_STRUCT, 1);
     thrift_begin_struct(footer, 0);
     thrift_put_text(footer, 1, SPARK_SCHEMA_KEY);

@@ -160,7 +160,7 @@ static const struct type *row_type(struct arena *arena, const struct footer *foo
         return type;
     json_t *spark = json_loads(footer->spark_schema, 0, NULL);
     type = restore_intervals(arena, type, spark);
-    json_decref(spark);
+    json_release(spark);
     return type;
 }
 

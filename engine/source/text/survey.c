@@ -289,8 +289,8 @@ static void record_spelling(struct inference *inference, const struct verdict *v
     }
     if (common)
         json_object_set_new(inference->options, option,
-                            agree ? json_string(common) : json_incref(by_column));
-    json_decref(by_column);
+                            agree ? json_string(common) : json_share(by_column));
+    json_release(by_column);
 }
 
 /* A later +44 is refused wherever it would have made the column a STRING. */
