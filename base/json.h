@@ -7,7 +7,8 @@
 
 /* Threads share values, and jansson's counting isn't made for that: it reads a count plainly, and
  * doesn't order a free after other threads' reads. So references are counted by the next two, and
- * given to containers with the functions that end in _new. */
+ * given to containers with the functions that end in _new. jansson still drops a member that is
+ * replaced or deleted, which must not be the last reference to what another thread has read. */
 #pragma GCC poison json_incref json_decref json_object_set json_object_setn json_array_set
 #pragma GCC poison json_array_append json_array_insert
 

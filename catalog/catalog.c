@@ -179,14 +179,11 @@ struct snapshot *catalog_snapshot(struct catalog *catalog)
 void catalog_count_use(struct catalog *catalog, const char *index)
 {
     pthread_mutex_lock(&catalog->mutex);
-    /* No change has taken this value yet, so only the two objects hold it. */
-    json_t *unstored = json_object_get(catalog->unstored_counts, index);
-    if (unstored) {
-        json_integer_set(unstored, json_integer_value(unstored) + 1);
-    } else if (snapshot_find_index(catalog->latest, index)) {
-        json_t *count = json_integer(field_integer(catalog->use_counts, index) + 1);
-        json_object_set_new(catalog->unstored_counts, index, json_share(count));
-        json_object_set_new(catalog->use_counts, index, count);
+    if (snapshot_find_index(catalog->latest, index)) {
+        int64_t count = field_integer(catalog->use_counts, index) + 1;
+        /* Each has its own value, since a change reads the unstored ones without the mutex. */
+        json_object_set_new(catalog->unstored_counts, index, json_integer(count));
+        json_object_set_new(catalog->use_counts, index, json_integer(count));
     }
     pthread_mutex_unlock(&catalog->mutex);
 }
