@@ -117,17 +117,21 @@ unsigned plan_own_flags(struct arena *arena, const struct plan *plan)
     return flags;
 }
 
+/* The order of rows decides how a sum of floats is rounded, and which of 0.0 and -0.0 wins a tie.
+ */
+static bool ignores_row_order(const struct expr *call)
+{
+    return call_is_one_of(call, "sum avg count min max") && !type_has(call->type, type_is_floating);
+}
+
 bool plan_is_repeatable(struct arena *arena, const struct plan *plan)
 {
     if (plan->kind == PLAN_LIMIT || plan->kind == PLAN_TOP_N || plan->kind == PLAN_WINDOW ||
         (plan_own_flags(arena, plan) & FUNCTION_VOLATILE))
         return false;
-    for (int i = 0; plan->kind == PLAN_AGGREGATE && i < plan->aggregate.calls.count; i++) {
-        const struct expr *call = plan->aggregate.calls.items[i].expr;
-        if (!call_is_one_of(call, "count min max") &&
-            (!call_is_one_of(call, "sum avg") || call->type->id == TYPE_DOUBLE))
+    for (int i = 0; plan->kind == PLAN_AGGREGATE && i < plan->aggregate.calls.count; i++)
+        if (!ignores_row_order(plan->aggregate.calls.items[i].expr))
             return false;
-    }
     for (int i = 0; i < plan->inputs.count; i++)
         if (!plan_is_repeatable(arena, plan->inputs.items[i]))
             return false;

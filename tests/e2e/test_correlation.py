@@ -179,3 +179,13 @@ def test_answers_are_sqlites(statements):
                 if reply.json().get("rows") != expected:
                     faults.append(f"{sql}\n  {settings} {reply.text[:300]}\n  {expected}")
     assert not faults, f"{len(faults)} differ:\n" + "\n".join(sorted(faults, key=len)[:4])
+
+
+@pytest.mark.parametrize("zero", ["max(struct(d)).d", "min(array(d))[0]", "min(d)"])
+def test_an_outer_zero_of_either_sign_finds_its_rows(zero):
+    """Which of the two zeros wins depends on the threads' timing, and the count does not."""
+    zeros = "SELECT if(hash(id) % 2 = 0, double('-0.0'), 0D) d FROM range(800000)"
+    count = "SELECT count(*) FROM range(3) b WHERE b.id >= o.x"
+    with Server("--threads", 2) as server:
+        for _ in range(20):
+            assert server.rows(f"SELECT ({count}) FROM (SELECT {zero} x FROM ({zeros})) o") == [[3]]
