@@ -239,6 +239,14 @@ def test_averages_of_decimals_that_tie(server):
     compare(server, "SELECT id % 500 AS id, avg(d) FROM t GROUP BY 1 ORDER BY id")
 
 
+@pytest.mark.parametrize("kind", ["FLOAT", "DOUBLE"])
+def test_a_float_is_read_two_subqueries_down(server, kind):
+    inner = "SELECT count(*) FROM range(3) c WHERE c.id > b.id + a.x OR string(a.x) = '-0.0'"
+    outer = f"SELECT id, CAST(t AS {kind}) x FROM VALUES (1, '0'), (2, '-0'), (3, '1.5') v(id, t)"
+    sql = f"SELECT id, (SELECT max(({inner})) FROM range(3) b) FROM ({outer}) a ORDER BY id"
+    assert server.rows(sql) == [[1, 2], [2, 3], [3, 1]]
+
+
 def test_constants_and_patterns(server):
     texts = ["a special request", "request special", "specialrequest", "é_é", "", None]
     server.register("t", write(server, "t.parquet", {"id": range(len(texts)), "s": texts}))

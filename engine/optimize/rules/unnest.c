@@ -40,6 +40,26 @@ static struct map domain_names(struct unnesting *unnesting, struct column_list d
     return names;
 }
 
+/* Names that are all columns, added to the input where the domain has another type. A lateral join
+ * makes its own domain of the columns that it reads, and for Spark can't of a domain's floats. */
+static struct map outer_as_columns(struct unnesting *unnesting, struct unnested *input)
+{
+    struct optimizer *optimizer = unnesting->optimizer;
+    struct arena *arena = optimizer->arena;
+    struct assignments projections = assignments_identity(arena, input->plan->output);
+    struct map names = {.arena = arena};
+    for (int i = 0; i < input->domain.count; i++) {
+        const struct column *outer = unnesting->outer.items[i];
+        const struct expr *value = domain_convert(optimizer, input->domain.items[i], outer->type);
+        if (value->kind != EXPR_COLUMN)
+            value = expr_column(arena, assignments_intern(optimizer, &projections, "outer", value));
+        substitution_add(&names, outer, value);
+    }
+    if (projections.count > input->plan->output.count)
+        input->plan = plan_project(arena, input->plan, projections);
+    return names;
+}
+
 /* The left columns are the outer ones, or a domain's. */
 static void match_domains(struct optimizer *optimizer, struct join *join, struct column_list left,
                           struct column_list right)
@@ -85,7 +105,9 @@ static struct unnested unnest_join(struct unnesting *unnesting, const struct pla
         left = unnest(unnesting, left.plan);
     if (needs_right)
         right = unnest(unnesting, right.plan);
-    struct map names = domain_names(unnesting, needs_left ? left.domain : right.domain);
+    struct map names = join.lateral && optimizer->settings->is_for_spark
+                           ? outer_as_columns(unnesting, &left)
+                           : domain_names(unnesting, needs_left ? left.domain : right.domain);
     if (join.lateral)
         right.plan = substitute_tree(optimizer, right.plan, &names);
     join = substitute_node(&names, plan)->join;
