@@ -117,8 +117,7 @@ unsigned plan_own_flags(struct arena *arena, const struct plan *plan)
     return flags;
 }
 
-/* The order of rows decides how a sum of floats is rounded, and which of 0.0 and -0.0 wins a tie.
- */
+/* Row order decides how a sum of floats is rounded, and which of 0.0 and -0.0 wins a tie. */
 static bool ignores_row_order(const struct expr *call)
 {
     return call_is_one_of(call, "sum avg count min max") && !type_has(call->type, type_is_floating);
