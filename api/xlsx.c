@@ -212,7 +212,7 @@ static bool has_few_digits(const struct buffer *number)
 
 static bool is_excel_number(const struct vector *vector, size_t row, const struct buffer *text)
 {
-    if (vector->type->id != TYPE_FLOAT && vector->type->id != TYPE_DOUBLE)
+    if (!type_is_floating(vector->type))
         return text->length <= MAX_EXACT_DIGITS || has_few_digits(text);
     struct value value = vector_value(vector, row);
     double number = value.f64;

@@ -17,7 +17,7 @@ const struct type *exact_decimal_type(const struct type *type)
 
 const struct type *exact_implicit_decimal(const struct type *type)
 {
-    if (type->id == TYPE_FLOAT || type->id == TYPE_DOUBLE)
+    if (type_is_floating(type))
         return type->id == TYPE_FLOAT ? type_decimal(14, 7) : type_decimal(30, 15);
     return type_is_numeric(type) ? exact_decimal_type(type) : type_decimal(38, 18);
 }

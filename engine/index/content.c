@@ -161,10 +161,10 @@ static enum status parse_content(void *state, struct cache_item *item, struct er
     struct arena *arena = item->arena;
     struct index_content *content = item->object = NEW(arena, struct index_content);
     json_t *reading = reading_json(request->planning, index), *options = json_object();
-    arena_defer(arena, json_release, json_share(index->entry->content));
-    arena_defer(arena, json_release, json_share(index->source.dataset->definition));
-    arena_defer(arena, json_release, reading);
-    arena_defer(arena, json_release, options);
+    json_hold(arena, json_share(index->entry->content));
+    json_hold(arena, json_share(index->source.dataset->definition));
+    json_hold(arena, reading);
+    json_hold(arena, options);
     content->json = index->entry->content;
     content->fits_reading =
         field_integer(content->json, "format_version") == INDEX_FORMAT_VERSION &&
@@ -249,7 +249,7 @@ enum status index_content_json(struct planning *planning, const struct index *in
         json_pack("{si so so si so so}", "format_version", INDEX_FORMAT_VERSION, "reading",
                   reading_json(planning, index), "schema", schema_to_json(arena, draft->schema),
                   "num_buckets", (int)draft->bucket_count, "files", files, "sources", source_list);
-    arena_defer(arena, json_release, content);
+    json_hold(arena, content);
     if (draft->files.count > 1)
         qsort(draft->files.items, (size_t)draft->files.count, sizeof *draft->files.items,
               compare_files);

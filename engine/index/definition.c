@@ -69,7 +69,7 @@ enum status index_check(struct planning *planning, const json_t *request, const 
     TRY(parquet_check((struct schema){&lineage, 1}, &(struct parquet_options){compression}, err));
     json_t *definition = json_pack("{sO ss ss}", "name", field_get(request, "name"), "dataset",
                                    dataset, "kind", kinds[kind]->name);
-    arena_defer(planning->arena, json_release, definition);
+    json_hold(planning->arena, definition);
     TRY(check_taken(kinds[kind], request, err));
     TRY(kinds[kind]->check(planning, request, schema, definition, err));
     json_object_update_new(definition, json_pack("{sO* ss* sb}", "num_buckets",

@@ -35,7 +35,7 @@ enum status index_open_hypothetical(struct planning *planning, const json_t *def
                                     const struct index **index_out, struct error *err)
 {
     struct arena *arena = planning->arena;
-    arena_defer(arena, json_release, json_share(definition));
+    json_hold(arena, json_share(definition));
     struct index_entry entry = {field_text(definition, "name"), source->dataset->name,
                                 .definition = definition, .usable = true};
     struct index_content content = {.fits_reading = true};

@@ -71,7 +71,7 @@ static const json_t *expand_columns(struct arena *arena, const json_t *request)
     if (field_get(request, "sketches"))
         return request;
     json_t *expanded = json_copy((json_t *)request), *sketches = json_array();
-    arena_defer(arena, json_release, expanded);
+    json_hold(arena, expanded);
     for (size_t i = 0; i < 2 * json_array_size(columns); i++)
         json_array_append_new(sketches, json_pack("{ss sO}", "type", i % 2 ? "bloom" : "minmax",
                                                   "expression", json_array_get(columns, i / 2)));

@@ -59,7 +59,7 @@ static enum status load_blocks(void *state, struct cache_item *item, struct erro
     *blocks = (struct blocks){{keep_blocks},
                               NEW_ARRAY(item->arena, struct builder *, schema.count),
                               NEW_ARRAY(item->arena, struct vector, schema.count)};
-    arena_defer(item->arena, json_release, json_share(tester->index->entry->content));
+    json_hold(item->arena, json_share(tester->index->entry->content));
     for (int i = 0; i < schema.count; i++)
         blocks->builders[i] =
             builder_create(item->arena, type_copy(item->arena, schema.items[i].type));

@@ -87,8 +87,8 @@ bool plan_is_unique(struct arena *arena, const struct plan *plan, struct column_
 static bool sum_can_overflow(const struct type *type)
 {
     /* A sum has ten digits more than a narrower argument, which no table's rows use up. */
-    return type->id != TYPE_DOUBLE && type->id != TYPE_FLOAT && type->id != TYPE_INT &&
-           type->id != TYPE_SMALLINT && type->id != TYPE_TINYINT &&
+    return !type_is_floating(type) && type->id != TYPE_INT && type->id != TYPE_SMALLINT &&
+           type->id != TYPE_TINYINT &&
            (type->id != TYPE_DECIMAL || type->precision > DECIMAL_MAX_PRECISION - 10);
 }
 

@@ -126,7 +126,7 @@ static enum status parse_definition(void *state, struct cache_item *item, struct
     const struct template_request *request = state;
     const json_t *definition = request->definition;
     struct arena *arena = item->arena;
-    arena_defer(arena, json_release, json_share(definition));
+    json_hold(arena, json_share(definition));
     struct table *table = item->object = NEW(arena, struct table);
     TRY(schema_from_json(arena, field_get(definition, "schema"), &table->schema, err));
     int partition_count = (int)json_array_size(field_get(definition, "partition_columns"));

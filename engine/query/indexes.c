@@ -53,7 +53,7 @@ static enum status open_hypothetical_index(struct query *query, const json_t *re
 {
     json_t *definition;
     TRY(engine_check_index(query->job, request, &definition, err));
-    arena_defer(query->arena, json_release, definition);
+    json_hold(query->arena, definition);
     const char *name = field_text(definition, "name");
     for (int i = 0; i < indexes->count; i++) {
         if (name_equal(name, index_name(indexes->items[i])))

@@ -174,8 +174,8 @@ static enum status run_format(const struct registration *registration, const str
                               struct inference *inference, struct error *err)
 {
     const json_t *options = field_get(registration->request, "options");
-    inference->options = options ? json_deep_copy(options) : json_object();
-    arena_defer(registration->arena, json_release, inference->options);
+    inference->options =
+        json_hold(registration->arena, options ? json_deep_copy(options) : json_object());
     const struct time_zone *zone;
     TRY(dataset_time_zone(options, &zone, err));
     /* A format that has no use for a zone refuses it, unless the folders have. */
@@ -294,8 +294,7 @@ static enum status attempt_registration(void *state, struct error *err)
 {
     const struct registration *registration = state;
     struct arena *arena = registration->arena;
-    json_t *definition = json_object();
-    arena_defer(arena, json_release, definition);
+    json_t *definition = json_hold(arena, json_object());
     TRY(settle_path(registration, definition, err));
     bool is_logged;
     TRY(logged_register(registration->job, registration->request, arena, definition, &is_logged,

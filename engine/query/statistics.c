@@ -93,8 +93,7 @@ enum status engine_analyze_dataset(const struct engine_job *job,
                                    struct error *err)
 {
     struct arena *arena = arena_create(&job->work->memory);
-    json_t *statistics = json_pack("{si s[]}", "rows", 0, "columns");
-    arena_defer(arena, json_release, statistics);
+    json_t *statistics = json_hold(arena, json_pack("{si s[]}", "rows", 0, "columns"));
     struct schema schema = {0};
     enum status status = dataset_schema(job, dataset, arena, &schema, err);
     for (int first = 0; first < schema.count && status == STATUS_OK; first += COLUMNS_PER_QUERY) {
